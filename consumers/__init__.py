@@ -1,0 +1,1 @@
+"""From bytes to rows: Kafka and file sources, and decoding."""
