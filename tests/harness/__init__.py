@@ -1,0 +1,1 @@
+"""Real servers on loopback, for the integration tests and the benchmarks."""
