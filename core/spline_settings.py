@@ -21,14 +21,14 @@ class SplineSettings:
     n_knots: int = 30
     added_knots: Sequence[float] = ()
     endpoint_knots: bool = True
-    strengths: Sequence[float] = tuple(10 ** (half / 2) for half in range(-2, 11))
+    strengths: Sequence[float] = tuple(10 ** (half / 2) for half in range(-5, 7))
     folds: int | None = None
-    tie_tolerance: float = 0.5
+    tie_tolerance: float = 1.0
     random_state: int = 0
     max_iter: int = 200
     tol: float = 1e-6
     unity_prior: bool = True
-    unity_prior_weight: float = 1.0
+    unity_prior_weight: float = 2.0
     unity_prior_grid_size: int = 50
     log_odds: bool = True
     epsilon: float | None = None
