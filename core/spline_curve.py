@@ -1,6 +1,7 @@
 """Fit one class's curve: a fit for each penalty strength, cross-validation among them, and the doubt that is left."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -21,20 +22,25 @@ class _Fit:
     coefficients: Floats
     converged: bool
 
+    @cached_property
+    def posterior(self) -> Floats:
+        """The coefficients' covariance. An L1 penalty counts as the L2 penalty of the same prior variance."""
+        curvature = self.problem.curvature(self.coefficients, self.problem.strength)
+        return np.asarray(np.linalg.inv(curvature), dtype=np.float64)
+
 
 def fit_curve(points: Points, settings: SplineSettings) -> Curve:
     problem = _problem(points, settings)
     fits = _path(problem)
-    inverses = [np.linalg.inv(fit.problem.curvature(fit.coefficients, fit.problem.strength)) for fit in fits]
     if settings.folds is None:
-        losses = np.array([_leave_one_out(fit, inverse, points) for fit, inverse in zip(fits, inverses, strict=True)])
+        losses = np.array([_leave_one_out(fit, points) for fit in fits])
     else:
         losses = _k_fold(problem, points, settings.folds)
     best = fits[int(np.argmax(losses <= losses.min() + settings.tie_tolerance))]  # the smoothest comes first
 
     # Every strength that the data cannot rule out has a say, which brings the smoothing bias into the doubt.
     says = np.exp(losses.min() - losses)
-    errors = [_squared_error(fit, inverse, best, points) for fit, inverse in zip(fits, inverses, strict=True)]
+    errors = [_squared_error(fit, best, points) for fit in fits]
     anchors = np.unique(np.r_[points.span[0], points.logits[2:-2:5].clip(*points.span), _even(points.span, 12)[1:]])
     doubt = _doubt(np.average(errors, axis=0, weights=says), best, anchors, points)
     log_odds, strength = bool(settings.log_odds), best.problem.strength
@@ -75,10 +81,10 @@ def _path(problem: Problem) -> list[_Fit]:
     return fits
 
 
-def _leave_one_out(fit: _Fit, inverse: Floats, points: Points) -> float:
-    """The log loss of each row under a fit without it, which is one Newton step away (arXiv:1801.10243)."""
+def _leave_one_out(fit: _Fit, points: Points) -> float:
+    """The log loss of each row under a fit without it, which is one Newton step away."""
     design = fit.problem.design[: len(points.logits)]
-    logits, leverage = design @ fit.coefficients, ((design @ inverse) * design).sum(axis=1)
+    logits, leverage = design @ fit.coefficients, ((design @ fit.posterior) * design).sum(axis=1)
     misses = sigmoid(np.stack([-logits, logits]))
     pull = np.minimum(points.row_weights, points.counts) * leverage
     shifts = pull * misses / np.maximum(1 - pull * misses.prod(axis=0), 1e-6)
@@ -98,14 +104,14 @@ def _k_fold(problem: Problem, points: Points, folds: int) -> Floats:
     return np.sum(losses, axis=0)
 
 
-def _squared_error(fit: _Fit, inverse: Floats, best: _Fit, points: Points) -> Floats:
+def _squared_error(fit: _Fit, best: _Fit, points: Points) -> Floats:
     """Of the best fit's coefficients, if `fit` has the right strength. Uneven weights make it a sandwich."""
     design = fit.problem.design[: len(points.logits)]
     logits = design @ fit.coefficients
     dispersion = (points.row_weights * sigmoid(np.stack([-logits, logits]))).sum(axis=0)
     extra = (design.T * (dispersion - 1) * fit.problem.information(fit.coefficients)[: len(design)]) @ design
     gap = fit.coefficients - best.coefficients
-    return inverse + inverse @ extra @ inverse + np.outer(gap, gap)
+    return fit.posterior + fit.posterior @ extra @ fit.posterior + np.outer(gap, gap)
 
 
 def _doubt(covariance: Floats, best: _Fit, anchors: Floats, points: Points) -> Floats:

@@ -9,7 +9,7 @@ from core.spline_basis import on_axis
 from core.spline_settings import SplineSettings
 
 _CERTAIN_GAP = 1.0  # in log-odds, from the most extreme other score to a score of exactly 0 or 1
-_MIN_SPAN = 1e-3
+_MIN_SPAN = 1e-6
 _POOLS = 320
 _EVEN_SHARE = 0.3  # of knots and pools that are spread over the range; the rest follow the rows
 
@@ -74,4 +74,4 @@ def _knots(logits: Floats, ranks: Floats, limits: Floats, span: Floats, settings
     added = np.clip(logit(np.array(settings.added_knots, dtype=np.float64)), *limits)
     knots = np.unique(on_axis(np.r_[chosen, added], settings.log_odds))
     knots = knots[np.diff(knots, prepend=-np.inf) > 1e-9 * np.ptp(knots)]
-    return knots if len(knots) > 1 else knots[0] + np.array([0, _MIN_SPAN])
+    return knots if len(knots) > 1 else knots[0] + np.array([0.0, 1.0])

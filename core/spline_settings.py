@@ -25,7 +25,7 @@ class SplineSettings:
     folds: int | None = None
     tie_tolerance: float = 1.0
     random_state: int = 0
-    max_iter: int = 200
+    max_iter: int = 1000
     tol: float = 1e-6
     unity_prior: bool = True
     unity_prior_weight: float = 2.0

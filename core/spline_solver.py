@@ -92,7 +92,7 @@ def _backtrack(problem: Problem, coefficients: Floats, step: Floats, cost: float
 def _bounded_step(curvature: Floats, gradient: Floats, floor: Floats) -> Floats:
     """Minimise a quadratic over steps at or above `floor`, by the active-set method."""
     if np.isinf(floor).all():
-        return np.linalg.solve(curvature, -gradient)
+        return np.asarray(np.linalg.solve(curvature, -gradient), dtype=np.float64)
     step, held = np.zeros_like(gradient), floor == 0
     for _ in range(4 * len(step)):
         free, move = ~held, np.zeros_like(step)

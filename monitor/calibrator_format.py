@@ -50,7 +50,8 @@ def decode(content: bytes, source: str) -> StoredCalibrator:
     fields = _unseal(content, source)
     try:
         record = msgspec.structs.asdict(msgspec.convert(fields, _Record))
-        return StoredCalibrator(**record | {"calibrator": Calibrator.from_json(record["calibrator"])})
+        calibrator = Calibrator.from_json(record.pop("calibrator"))
+        return StoredCalibrator(**record, calibrator=calibrator)
     except (msgspec.ValidationError, InputError) as error:
         raise UnusableFileError(f"{source} is damaged: {error}") from None
 

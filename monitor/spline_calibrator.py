@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
@@ -18,7 +18,7 @@ from core.spline_fit import DEFAULTS, SplineSettings, fit_rows
 _SUM_TOLERANCE = 0.02  # lets through scores that were rounded to two places
 
 
-class SplineCalibrator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class SplineCalibrator(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Turns a classifier's scores into probabilities with a cubic spline (Lucena, arXiv:1809.07751).
 
     Scores are one column for the positive class, or one column for each class in sorted order, as `predict_proba`

@@ -1,0 +1,142 @@
+import json
+import traceback
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import fsspec
+import numpy as np
+import pytest
+from fsspec.implementations.local import LocalFileSystem
+
+from core.errors import InputError
+from core.spline_fit import fit_rows
+from monitor.calibrator_store import CalibratorStore, StoreError, UnusableFileError, now_ms
+
+CALIBRATOR = fit_rows(np.linspace(0, 1, 40)[:, None], np.arange(40) % 2, ("0", "1"))
+
+
+@pytest.fixture(params=["folder", "url"])
+def store(request, tmp_path):
+    return CalibratorStore(tmp_path / "new [folder]" if request.param == "folder" else f"memory://{uuid.uuid4()}")
+
+
+def publish(store, times=1, version="v", digest=None):
+    return [store.publish("m", version, CALIBRATOR, "test", digest).number for _ in range(times)]
+
+
+def test_versions_count_up_and_record_where_they_came_from(store):
+    assert list(store.history("m", "v")) == store.models() == []
+    before = now_ms()
+    store.publish("m", "v", CALIBRATOR, "first")
+    store.publish("m", "v", CALIBRATOR, "second", "abc")
+    newest, oldest = store.history("m", "v")
+    assert [(each.number, each.reason, each.digest) for each in (oldest, newest)] == [
+        (1, "first", None),
+        (2, "second", "abc"),
+    ]
+    assert before <= oldest.created_ms <= newest.created_ms <= now_ms()
+    assert newest.calibrator.to_json() == CALIBRATOR.to_json()
+
+
+def test_concurrent_writers_lose_nothing(tmp_path):
+    def write(writer):
+        return CalibratorStore(tmp_path).publish("m", "v", CALIBRATOR, str(writer)).number, str(writer)
+
+    with ThreadPoolExecutor(8) as pool:
+        written = sorted(pool.map(write, range(40)), reverse=True)
+    assert [(each.number, each.reason) for each in CalibratorStore(tmp_path).history("m", "v")] == written
+
+
+def test_a_write_that_dies_leaves_no_version(tmp_path, monkeypatch):
+    def die(*_):
+        raise OSError("disk gone")
+
+    store = CalibratorStore(tmp_path)
+    with monkeypatch.context() as patch, pytest.raises(StoreError, match="disk gone"):
+        patch.setattr(LocalFileSystem, "mv", die)
+        publish(store)
+    assert store.listing("m", "v").stamps == {}
+    assert publish(store) == list(store.listing("m", "v").stamps)
+
+
+def test_any_text_is_a_safe_name(tmp_path):
+    names = ["", ".", "..", "../x", "/x", "a/b", "a\\b", "a-b", "A", "a", "é", "模型", "\0", "\ud800", "*", "x" * 999]
+    store = CalibratorStore(tmp_path / "store")
+    for name in names:
+        store.publish(name, name, CALIBRATOR, "test")
+    assert store.models() == sorted((name, name) for name in names)
+    paths = {str(path.relative_to(tmp_path)).lower() for path in tmp_path.rglob("*.json")}
+    assert len(paths) == len(names) and all(path.startswith("store/") and path.count("/") == 3 for path in paths)
+
+
+def test_pin_roll_back_and_unpin(store):
+    with pytest.raises(InputError, match="has no calibrator in"):
+        store.roll_back("m", "v")
+    publish(store, 3)
+    assert store.pinned("m", "v") is None
+    assert [store.roll_back("m", "v"), store.roll_back("m", "v"), store.pinned("m", "v")] == [2, 1, 1]
+    with pytest.raises(InputError, match="no calibrator before 1"):
+        store.roll_back("m", "v")
+    with pytest.raises(InputError, match="no calibrator 9"):
+        store.pin("m", "v", 9)
+    store.pin("m", "v", 3)
+    publish(store)
+    assert store.pinned("m", "v") == 3
+    assert [store.unpin("m", "v"), store.unpin("m", "v"), store.pinned("m", "v")] == [True, False, None]
+
+
+def test_a_digest_belongs_to_the_version_that_had_it(store):
+    publish(store, version="", digest="old")
+    publish(store, version="", digest="other")
+    publish(store, version="2", digest="new")
+    assert [store.version_with_digest("m", digest) for digest in ("old", "new", "unknown")] == ["", "2", None]
+    assert store.version_with_digest("another", "old") is None
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda text: text[:500], "not JSON"),
+        (lambda text: "", "not JSON"),
+        (lambda text: "[]", "no format number"),
+        (lambda text: text.replace('"coefficients": [', '"coefficients": [1, '), "checksum"),
+        (lambda text: json.dumps({**json.loads(text), "format": 2}), "format 2 .* upgrade"),
+    ],
+)
+def test_a_damaged_or_newer_file_is_refused_and_passed_over(tmp_path, damage, cause):
+    store = CalibratorStore(tmp_path)
+    publish(store, 3)
+    path = next(tmp_path.rglob("00000002.json"))
+    path.write_text(damage(path.read_text()))
+    with pytest.raises(UnusableFileError, match=cause):
+        store.pin("m", "v", 2)
+    assert store.roll_back("m", "v") == 1
+
+
+def test_a_file_copied_from_another_version_is_refused(tmp_path):
+    store = CalibratorStore(tmp_path)
+    publish(store, version="a")
+    publish(store, version="b")
+    next(tmp_path.glob("*/a_*/*.json")).replace(next(tmp_path.glob("*/b_*/*.json")))
+    with pytest.raises(UnusableFileError, match="misplaced"):
+        store.load("m", "b", 1)
+
+
+class Talkative(fsspec.AbstractFileSystem):
+    def ls(self, path, **_):
+        raise RuntimeError(f"no access to\n{path}")
+
+
+@pytest.mark.parametrize("scheme", ["talkative", "unknown"])
+@pytest.mark.parametrize("rest", ["me:hunter2@host/x", "me:a/b@hunter2@host/x", "host/x?token=hunter2"])
+def test_credentials_never_show(scheme, rest):
+    fsspec.register_implementation("talkative", Talkative, clobber=True)
+    with pytest.raises(StoreError, match="host/x") as refusal:
+        CalibratorStore(f"{scheme}://{rest}").models()
+    assert "hunter2" not in "".join(traceback.format_exception(refusal.value))
+
+
+def test_a_file_is_not_a_store(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(StoreError, match="Not a directory"):
+        publish(CalibratorStore(tmp_path / "file"))
