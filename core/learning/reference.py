@@ -1,0 +1,96 @@
+"""A reference set, summarised so that it can be stored beside its calibrator and the file be left behind."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from core.bins import Floats, Ints
+from core.learning.counts import LabelledCounts
+from core.learning.shapes import GROUPS
+from core.rows import Rows
+
+MOST_BLOCKS = 32
+LEAST_BLOCK_ROWS = 50
+BANDS = GROUPS
+# Rows with no times are taken to be in time order, to span a month, and to be far older than any stream.
+UNTIMED_START_MS = -(10**12)
+UNTIMED_SPAN_MS = 30 * 86_400_000
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """Counts by bin over all time, for fitting, and by block of time and band of bins, for measuring drift."""
+
+    positives: Floats  # [scored class, bin]
+    negatives: Floats
+    spans_ms: Floats  # [block, start or end]
+    band_positives: Floats  # [scored class, block, band]
+    band_negatives: Floats
+
+    @classmethod
+    def from_rows(cls, rows: Rows) -> "Reference":
+        """Summarise one or more rows, every one with a known label."""
+        assert rows.labels is not None
+        spans = _block_span_of_each(_times_of(rows), _blocks_for(rows))
+        counts = LabelledCounts.from_periods(rows.scores, rows.labels, *spans, rows.weights)
+        positives, negatives = counts.histograms()
+        starts, first, block = np.unique(counts.starts_ms, return_index=True, return_inverse=True)
+        shape = (counts.scored_classes, len(starts), BANDS)
+        band = _bands(positives, negatives)[counts.classes, counts.bins]
+        cells = np.ravel_multi_index((counts.classes, block, band), shape)
+        sums = (np.bincount(cells, column, np.prod(shape)) for column in (counts.positives, counts.negatives))
+        by_band = (column.reshape(shape).astype(float) for column in sums)
+        return cls(positives, negatives, np.c_[starts, counts.ends_ms[first]].astype(float), *by_band)
+
+    def band_means(self, scored: int, values: Floats) -> Floats:
+        """Average values by bin over one scored class's rows in each band."""
+        bands, rows = _bands(self.positives, self.negatives)[scored], self.positives[scored] + self.negatives[scored]
+        return np.bincount(bands, rows * values, BANDS) / np.maximum(np.bincount(bands, rows, BANDS), 1e-300)
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: _as_lists(column) for name, column in vars(self).items()}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Reference":
+        return cls(**{name: np.array(column, float) for name, column in data.items()})
+
+
+def _as_lists(column: Floats) -> list[Any]:
+    """Whole numbers, which most counts are, are written with no decimal point."""
+    values = column.astype(object)
+    whole = column == np.rint(column)
+    values[whole] = column[whole].astype(np.int64).tolist()
+    return values.tolist()
+
+
+def _bands(positives: Floats, negatives: Floats) -> Ints:
+    """The band of each [scored class, bin]. Both labels get an equal say, so that a rare one is not lumped together."""
+    sides = np.stack([positives, negatives])
+    shares = (sides / np.maximum(sides.sum(axis=2, keepdims=True), 1e-300)).mean(axis=0)
+    return np.clip(((shares.cumsum(axis=1) - shares / 2) * BANDS).astype(np.int64), 0, BANDS - 1)
+
+
+def _times_of(rows: Rows) -> Ints:
+    if rows.times_ms is not None and np.ptp(rows.times_ms) > 0:
+        return rows.times_ms.astype(np.int64)
+    return UNTIMED_START_MS + np.arange(len(rows)) * UNTIMED_SPAN_MS // len(rows)
+
+
+def _blocks_for(rows: Rows) -> int:
+    """A file that is grouped by label says nothing about time: its blocks would look like violent drift."""
+    assert rows.labels is not None
+    in_order = rows.labels[np.argsort(_times_of(rows), kind="stable")]
+    if np.count_nonzero(np.diff(in_order)) < len(np.unique(in_order)):
+        return 1
+    return int(np.clip(len(rows) // LEAST_BLOCK_ROWS, 1, MOST_BLOCKS))
+
+
+def _block_span_of_each(times: Ints, blocks: int) -> tuple[Ints, Ints]:
+    """Cut time into blocks of about equal rows, and give each row the start and end of its block."""
+    starts = np.unique(np.sort(times)[np.arange(blocks) * len(times) // blocks])
+    last_length = (starts[-1] - starts[0]) // max(len(starts) - 1, 1)
+    # Coarse stamps, such as dates, can put all of the last block at one instant.
+    end = times.max() + 1 if times.max() > starts[-1] else starts[-1] + max(last_length, 1)
+    block = np.searchsorted(starts, times, side="right") - 1
+    return starts[block], np.r_[starts[1:], end][block]
