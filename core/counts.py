@@ -1,0 +1,75 @@
+"""Sparse counts by integer key. They are immutable, add and subtract exactly, and pack into a few bytes a key."""
+
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from core.bins import Floats, Ints, Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    keys: Ints  # rising, each once
+    values: Floats  # [measure, key]: the count; with weights, also their sum and their sum of squares
+
+    @classmethod
+    def empty(cls, measures: int) -> "Counts":
+        return cls(np.zeros(0, np.int64), np.zeros((measures, 0)))
+
+    @classmethod
+    def of(cls, keys: Ints, values: Floats | None = None) -> "Counts":
+        """Total the values by key. With no values, count each key."""
+        if values is None:
+            distinct, counts = np.unique(keys, return_counts=True)
+            return cls(distinct, counts[None].astype(np.float64))
+        distinct, place = np.unique(keys, return_inverse=True)
+        return cls(distinct, np.stack([np.bincount(place, measure, len(distinct)) for measure in values], dtype=float))
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __neg__(self) -> "Counts":
+        return Counts(self.keys, -self.values)
+
+    def __add__(self, other: "Counts") -> "Counts":
+        large, small = (self, other) if len(self) >= len(other) else (other, self)
+        if not len(small):
+            return large
+        place = np.searchsorted(large.keys, small.keys)
+        shared = large.keys[np.minimum(place, len(large) - 1)] == small.keys
+        values = large.values.copy()
+        values[:, place[shared]] += small.values[:, shared]
+        if shared.all():
+            return Counts(large.keys, values)
+        new = ~shared
+        keys = np.insert(large.keys, place[new], small.keys[new])
+        return Counts(keys, np.insert(values, place[new], small.values[:, new], axis=1))
+
+    def where(self, kept: Mask) -> "Counts":
+        return self if kept.all() else Counts(self.keys[kept], self.values[:, kept])
+
+    def occupied(self) -> "Counts":
+        return self.where(self.values[0] > 0)
+
+    def between(self, first_key: int, end_key: int) -> "Counts":
+        first, end = np.searchsorted(self.keys, (first_key, end_key))
+        return Counts(self.keys[first:end], self.values[:, first:end])
+
+    def pack(self) -> bytes:
+        """Gaps between keys, counts and any weights as 8-byte words, laid out by byte so that zeros compress."""
+        counts = self.values[0].astype("<i8")
+        words = np.vstack([np.diff(self.keys, prepend=0), (counts << 1) ^ (counts >> 63), self.values[1:].view("<i8")])
+        planes = words.astype("<i8", copy=False).view(np.uint8).reshape(len(words), -1, 8).transpose(0, 2, 1)
+        bits = np.bitwise_or.reduce(words, axis=1).astype("<i8").view(np.uint8).reshape(-1, 8)
+        return zlib.compress(bits.tobytes() + planes[bits > 0].tobytes(), 1)
+
+    @classmethod
+    def unpack(cls, packed: bytes, measures: int) -> "Counts":
+        raw, columns = np.frombuffer(zlib.decompress(packed), np.uint8), measures + 1
+        used = raw[: columns * 8].reshape(columns, 8) > 0
+        length = (len(raw) - columns * 8) // max(1, int(used.sum()))
+        by_word = np.zeros((columns, length, 8), np.uint8)
+        by_word.transpose(0, 2, 1)[used] = raw[columns * 8 :].reshape(int(used.sum()), length)
+        words = by_word.view("<i8")[..., 0]
+        return cls(np.cumsum(words[0]), np.vstack([(words[1] >> 1) ^ -(words[1] & 1), words[2:].view("<f8")]))

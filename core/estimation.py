@@ -1,0 +1,54 @@
+"""Metrics of one series' cells: estimated, with intervals, or realized. An undefined metric is left out."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from core.belief import Belief
+from core.bins import Floats
+from core.cells import UNLABELLED, Cells
+from core.expectation import Expectation, expect
+from core.intervals import FULL, Effort, draw_tallies
+from core.metrics import Metric
+
+
+class Estimate(NamedTuple):
+    """`lower` and `upper` bound, at 95%, the value that these very rows will show once all their labels are in."""
+
+    value: float
+    lower: float
+    upper: float
+
+
+def estimate_metrics(
+    expected: Expectation, belief: Belief, metrics: Mapping[str, Metric], effort: Effort = FULL
+) -> dict[str, Estimate]:
+    values = _defined(expected, metrics)
+    if (expected.cells.outcomes != UNLABELLED).all():
+        return {name: Estimate(value, value, value) for name, value in values.items()}
+    tallies = draw_tallies(expected, belief, effort)
+    return {name: _bounded(value, metrics[name](tallies), metrics[name]) for name, value in values.items()}
+
+
+def realized_metrics(cells: Cells, metrics: Mapping[str, Metric]) -> dict[str, float]:
+    """Over the rows that have labels."""
+    labelled = cells[cells.outcomes != UNLABELLED]
+    return _defined(expect(labelled), metrics) if labelled.rows else {}
+
+
+def _defined(expected: Expectation, metrics: Mapping[str, Metric]) -> dict[str, float]:
+    values = {name: float(metric(expected.tally)) for name, metric in metrics.items()}
+    if expected.cells.rows < 2:  # one row is never of two classes, though it is expected to be partly of each
+        values = {name: value for name, value in values.items() if name not in ("roc_auc", "balanced_accuracy", "mcc")}
+    return {name: value for name, value in values.items() if np.isfinite(value)}
+
+
+def _bounded(value: float, simulated: Floats, metric: Metric) -> Estimate:
+    draws = np.sort(simulated[1:][np.isfinite(simulated[1:])])
+    rank = round((len(draws) + 1) / 40)
+    if not rank:  # the labels will hardly ever define it, and then it could be anything
+        return Estimate(value, float(metric.least), float(metric.most))
+    lost_by_merging = 0 if metric.of_decisions else value - simulated[0]
+    lower, upper = (draws[[rank - 1, -rank]] + lost_by_merging).tolist()
+    return Estimate(value, min(value, max(lower, float(metric.least))), max(value, min(upper, float(metric.most))))
