@@ -86,8 +86,12 @@ class LabelledCounts:
         if not len(self):
             return np.zeros(1, np.int64)
         edges = np.r_[0, np.flatnonzero(self.starts_ms[1:] != self.starts_ms[:-1]) + 1, len(self)]
-        periods = len(edges) - 1
-        return edges if periods <= most_blocks else edges[periods - _growing_steps(periods, most_blocks)[::-1]]
+        if len(edges) - 1 <= most_blocks:
+            return edges
+        # Age counts the time that periods cover, so gaps cost no blocks and merged periods keep their place.
+        lengths = np.diff(self.spans_ms(edges))[::-1, 0]
+        ages = np.r_[0, np.cumsum(lengths)] / lengths.min()
+        return edges[::-1][np.unique(np.searchsorted(ages, _growing_steps(ages[-1], most_blocks)))][::-1]
 
     def spans_ms(self, edges: Ints) -> Ints:
         """[block, start or end] for the blocks between these edges."""
@@ -118,11 +122,10 @@ def _tally(scored: int, starts: Ints, ends: Ints, cells: Ints, positives: Floats
     return table[positives + negatives > 0]
 
 
-def _growing_steps(total: int, steps: int) -> Ints:
-    """From 0 to `total` in whole steps, which begin at 1 and grow geometrically."""
-    low, high = 1.0, float(total) ** (1 / (steps - 1))
+def _growing_steps(total: float, steps: int) -> Floats:
+    """From 0 to `total` in steps, which begin at 1 and grow geometrically."""
+    low, high = 1.0, total ** (1 / (steps - 1))
     for _ in range(30):
         ratio = (low + high) / 2
         low, high = (ratio, high) if (ratio**steps - 1) / (ratio - 1) < total else (low, ratio)
-    marks = np.cumsum(low ** np.arange(steps - 1)).astype(np.int64)
-    return np.unique(np.r_[0, np.minimum(marks, total), total])
+    return np.r_[0, np.floor(np.cumsum(low ** np.arange(steps - 1))).clip(max=total), total]

@@ -17,8 +17,8 @@ from core.learning.shapes import SHAPES, Shapes
 from core.learning.variances import are_scores_moving, block_evidence, drift_variances
 
 MOST_BLOCKS = 64
-UNSETTLED_BLOCKS = 3  # the newest are read again for every belief, as their labels may still be arriving
-MOST_FRESH_BLOCKS = 8
+UNSETTLED_BLOCKS = 6  # the newest are read again for every belief, as their labels may still be arriving
+MOST_FRESH_BLOCKS = 10
 FREE_LEVELS = np.array([1.0, 1.0, 0.01, 0.01])  # variances that leave each shape's level to the labels
 CONTRADICTION = 13.3  # chi-squared with a degree of freedom for each shape, at 1%
 
@@ -34,7 +34,7 @@ class _ClassModel:
     @cached_property
     def _by_bin(self) -> tuple[Floats, Ints, Floats, Floats]:
         design = self.shapes.at(self.logits)
-        other_doubt = self.factors - design @ self.doubt_in_shapes
+        other_doubt = _tempered(self.factors) - design @ self.doubt_in_shapes
         return sigmoid(self.logits), self.shapes.group_of(self.logits), design, other_doubt
 
     def believe(
@@ -139,7 +139,16 @@ def _doubt_in_shapes(logits: Floats, factors: Floats, shapes: Shapes, rows: Floa
     """The calibrator's factors, regressed on the shapes where labels are informative."""
     design, chances = shapes.at(logits), sigmoid(logits)
     weighted = design.T * (rows * chances * (1 - chances))
-    return np.linalg.solve(weighted @ design + np.diag(1 / FREE_LEVELS), weighted @ factors)
+    return np.linalg.solve(weighted @ design + np.diag(1 / FREE_LEVELS), weighted @ _tempered(factors))
+
+
+def _tempered(factors: Floats) -> Floats:
+    """Where one label never occurred, log-odds are unbounded on one side only, and a wide normal overstates the other.
+
+    The bound that such counts put on that side grows as the logarithm of the normal's deviation.
+    """
+    deviations = np.linalg.norm(factors, axis=1, keepdims=True) + 1e-12
+    return factors * (np.arcsinh(deviations) / deviations)
 
 
 def _contradicts(evidence: Evidence, level_variances: Floats) -> bool:

@@ -16,7 +16,8 @@ from core.learning.shapes import SHAPES
 from core.learning.variances import MOVE_EFFECTS
 
 MOST_STEPS = 12
-TOLERANCE = 0.02  # in log-odds; the error that remains is about its square
+TAIL_FREEDOM = 4.0  # degrees of freedom
+TOLERANCE = 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,21 +86,27 @@ class Forecaster:
         return cls(settled, **arrays)
 
 
-def _given_fresh(fresh: Blocks, mean: Floats, covariance: Floats) -> tuple[Floats, Floats]:
-    """Laplace's approximation, by Newton's method. The fresh blocks' coefficients come first in `mean`."""
+def _given_fresh(fresh: Blocks, mean: Floats, prior: Floats) -> tuple[Floats, Floats]:
+    """Laplace's approximation, by Newton's method. The fresh blocks' coefficients come first in `mean`.
+
+    Drift comes in bursts, so the prior is a Student's t: fresh labels that surprise it widen it, until they pass.
+    """
     size = len(fresh) * SHAPES
-    coefficients = mean[:size].reshape(-1, SHAPES).copy()
+    coefficients = expected = mean[:size].reshape(-1, SHAPES)
+    widening = 1.0
     for _ in range(MOST_STEPS):
-        evidence = fresh.evidence_near(coefficients)
+        covariance, evidence = widening * prior, fresh.evidence_near(coefficients)
         informed = _times_blocks(evidence.information, covariance[:size])
-        system = np.eye(size) + informed[:, :size]
-        pull = evidence.pull - np.matvec(evidence.information, mean[:size].reshape(-1, SHAPES))
-        updated = mean + covariance[:, :size] @ np.linalg.solve(system, pull.ravel())
-        step = updated[:size].reshape(-1, SHAPES) - coefficients
-        if np.abs(step).max() < TOLERANCE:
+        inverse = np.linalg.inv(np.eye(size) + informed[:, :size])
+        weights = inverse @ (evidence.pull - np.matvec(evidence.information, expected)).ravel()
+        change = covariance[:, :size] @ weights
+        step = expected + change[:size].reshape(-1, SHAPES) - coefficients
+        surprise, freedom = widening * weights @ change[:size], size - np.trace(inverse)
+        wanted = max((TAIL_FREEDOM + surprise) / (TAIL_FREEDOM + freedom), 1)
+        if max(np.abs(step).max(), abs(wanted / widening - 1)) < TOLERANCE:
             break
-        coefficients += limited(step)
-    return updated, covariance - covariance[:, :size] @ np.linalg.solve(system, informed)
+        coefficients, widening = coefficients + limited(step), wanted
+    return mean + change, covariance - covariance[:, :size] @ inverse @ informed
 
 
 def _where_significant(effects: Floats, variances: Floats) -> Floats:
