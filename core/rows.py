@@ -1,6 +1,10 @@
 """Predictions as columns: what every source yields and the engine takes in. Values here are already valid."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from core.bins import Floats, Ints
 
@@ -16,6 +20,16 @@ class Categories:
 
     def __getitem__(self, index: Ints | slice) -> "Categories":
         return Categories(self.codes[index], self.names)
+
+    @classmethod
+    def blank(cls, rows: int) -> "Categories":
+        return cls(np.zeros(rows, np.int32), [""])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Categories"]) -> "Categories":
+        known: dict[str, int] = {}
+        codes = [np.array([known.setdefault(n, len(known)) for n in p.names], np.int32)[p.codes] for p in parts]
+        return cls(np.concatenate(codes), list(known))
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,3 +51,25 @@ class Rows:
         columns = {name: column for name, column in vars(self).items() if column is not None}
         segments = tuple(segment[index] for segment in columns.pop("segments"))
         return Rows(**{name: column[index] for name, column in columns.items()}, segments=segments)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+        parts = [part for part in parts if len(part)] or parts[:1]
+
+        def column(name: str, filler: int | None = None) -> Any:
+            columns = [getattr(part, name) for part in parts]
+            lacking = sum(each is None for each in columns)
+            if lacking == len(parts) or (lacking and filler is None):
+                return None
+            pairs = zip(parts, columns, strict=True)
+            return np.concatenate([np.full(len(part), filler, np.int8) if c is None else c for part, c in pairs])
+
+        return cls(
+            column("scores"),
+            column("times_ms"),
+            Categories.joined([Categories.blank(len(p)) if p.versions is None else p.versions for p in parts]),
+            tuple(Categories.joined(each) for each in zip(*(part.segments for part in parts), strict=True)),
+            column("weights"),
+            column("predicted", UNKNOWN),
+            column("labels", UNKNOWN),
+        )

@@ -1,0 +1,144 @@
+"""The one place where records, as columns, are checked and become rows. A bad record costs no other."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import numpy as np
+import pyarrow as pa
+
+from consumers import values
+from consumers.schema import BINARY, Schema
+from core.bins import Floats, Ints, Mask
+from core.rows import UNKNOWN, Rows
+
+_MOST_WEIGHT = 1e15
+_SUM_TOLERANCE = 0.05  # scores that were rounded for logging do not quite sum to 1
+_UNREADABLE = -2
+
+
+class Reason(IntEnum):
+    """Why a record was rejected. The names, in lower case, are the values of the `reason` label."""
+
+    NONE = 0
+    EMPTY = 1
+    MALFORMED = 2
+    WRONG_TYPE = 3
+    MISSING_SCORE = 4
+    BAD_SCORE = 5
+    BAD_TIMESTAMP = 6
+    FUTURE_TIMESTAMP = 7
+    BAD_WEIGHT = 8
+    BAD_PREDICTION = 9
+    BAD_LABEL = 10
+
+
+@dataclass(eq=False)
+class Records:
+    """Decoded but unchecked. Every column has a value, or a null, for every record."""
+
+    columns: Mapping[str, pa.Array]  # by path; one that the source lacks is left out
+    reasons: Ints  # [record]
+    examples: dict[Reason, tuple[int, str]] = field(default_factory=dict)  # the first such record, and its fault
+
+    def column(self, path: str | None) -> pa.Array:
+        return self.columns[path] if path in self.columns else pa.nulls(len(self.reasons))
+
+    def reject(self, bad: Mask, reason: Reason, path: str | None, fault: str) -> None:
+        """A record keeps the first reason that it is given."""
+        if bad.any() and len(newly := np.flatnonzero(bad & (self.reasons == Reason.NONE))):
+            self.reasons[newly] = reason
+            value = self.column(path)[newly[0]].as_py()
+            shown = "missing" if value in (None, "") else f"{value!r:.60}, {fault}"
+            self.examples.setdefault(reason, (int(newly[0]), f"{path} is {shown}"))
+
+
+@dataclass(frozen=True, eq=False)
+class Checked:
+    rows: Rows  # the good records, in order
+    reasons: Ints  # [record]
+    examples: dict[Reason, tuple[int, str]]
+    times_ms: Floats  # [record], NaN where there is none
+
+
+def check(
+    records: Records,
+    schema: Schema,
+    default_times_ms: Ints | None = None,
+    latest_ms: float = np.inf,
+    needs_times: bool = True,
+) -> Checked:
+    scores = _scores(records, schema)
+    times = _times(records, schema.fields.timestamp, default_times_ms, latest_ms, needs_times)
+    fields, present = (
+        schema.fields,
+        {path for path, column in records.columns.items() if column.null_count < len(column)},
+    )
+    weights = _weights(records, fields.weight) if fields.weight else None
+    predicted = (
+        _classes(records, schema, fields.prediction, Reason.BAD_PREDICTION) if fields.prediction in present else None
+    )
+    labels = _classes(records, schema, fields.label, Reason.BAD_LABEL) if fields.label in present else None
+    good = records.reasons == Reason.NONE
+    rows = Rows(
+        scores,
+        np.nan_to_num(times).astype(np.int64) if needs_times or not np.isnan(times[good]).any() else None,
+        values.categories(records.column(fields.version)) if fields.version in present else None,
+        tuple(values.categories(records.column(path)) for path in schema.segments),
+        weights,
+        predicted,
+        labels,
+    )
+    return Checked(rows if good.all() else rows[np.flatnonzero(good)], records.reasons, records.examples, times)
+
+
+def _scores(records: Records, schema: Schema) -> Floats:
+    columns = [values.numbers(records.column(path), decimal_comma=True) for path in schema.score_paths]
+    for path, column in zip(schema.score_paths, columns, strict=True):
+        if (bad := ~((column >= 0) & (column <= 1))).any():
+            missing = pa.compute.is_null(records.column(path)).to_numpy(zero_copy_only=False)
+            records.reject(missing, Reason.MISSING_SCORE, path, "")
+            records.reject(bad, Reason.BAD_SCORE, path, "not a probability from 0 to 1")
+    scores = np.column_stack(columns)
+    if len(columns) > 1:
+        off = abs(scores.sum(axis=1) - 1) > _SUM_TOLERANCE
+        records.reject(off, Reason.BAD_SCORE, schema.score_paths[0], "and the classes' scores do not sum to 1")
+    return scores
+
+
+def _times(records: Records, path: str | None, defaults_ms: Ints | None, latest_ms: float, needed: bool) -> Floats:
+    times = values.times_ms(records.column(path))
+    if defaults_ms is not None and np.isnan(times).any():
+        times = np.where(values.blanks(records.column(path)) & (defaults_ms >= 0), defaults_ms, times)
+    if needed:
+        records.reject(np.isnan(times), Reason.BAD_TIMESTAMP, path, "not an ISO 8601 or epoch time")
+        records.reject(times > latest_ms, Reason.FUTURE_TIMESTAMP, path, "well ahead of this machine's clock")
+    return np.where(times > latest_ms, np.nan, times)
+
+
+def _weights(records: Records, path: str) -> Floats:
+    weights = values.numbers(records.column(path))
+    usable = (weights >= 0) & (weights <= _MOST_WEIGHT)
+    records.reject(~usable, Reason.BAD_WEIGHT, path, f"not a number from 0 to {_MOST_WEIGHT:.0e}")
+    return weights
+
+
+def _classes(records: Records, schema: Schema, path: str | None, reason: Reason) -> Ints:
+    names = values.categories(records.column(path))
+    indexes = np.array([_class_index(name, schema) for name in names.names], np.int8)[names.codes]
+    fault = "not 0, 1, true or false (name the positive label with `positive`)"
+    records.reject(
+        indexes == _UNREADABLE, reason, path, fault if schema.classes == BINARY else "not one of the classes"
+    )
+    return indexes
+
+
+def _class_index(name: str, schema: Schema) -> int:
+    if schema.positive is None and name in schema.classes:
+        return schema.classes.index(name)
+    label, known = values.canonical_label(name), [values.canonical_label(known) for known in schema.classes]
+    if not label or (label in ("nan", "null", "na", "none") and label not in (*known, schema.positive)):
+        return UNKNOWN
+    if schema.positive is not None:
+        return int(label == values.canonical_label(schema.positive))
+    return known.index(label) if label in known else _UNREADABLE

@@ -1,0 +1,118 @@
+"""Columns of whatever type a source gave, as numbers, times and text. A value that cannot be read becomes NaN."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from core.bins import Floats, Mask
+from core.rows import Categories
+
+LONGEST_NAME = 200
+_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_LAST_MS = 9e12  # the year 2255, where nanoseconds stop fitting 64 bits
+
+
+def column_of(values: Sequence[Any]) -> pa.Array:
+    """Values of mixed types become text, which every reader below understands."""
+    try:
+        return pa.array(values)
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        return pa.array([None if value is None else _text_of(value) for value in values], pa.string())
+
+
+def blanks(column: pa.Array) -> Mask:
+    blank = pc.is_null(column, nan_is_null=True)
+    if _is_text(column):
+        blank = pc.or_kleene(blank, pc.equal(pc.utf8_trim_whitespace(column), ""))
+    return blank.to_numpy(zero_copy_only=False)
+
+
+def numbers(column: pa.Array, decimal_comma: bool = False) -> Floats:
+    if pa.types.is_boolean(column.type):
+        return np.full(len(column), np.nan)
+    try:
+        parsed = pc.cast(column, pa.float64(), safe=False)
+    except pa.ArrowException:
+        text = pc.utf8_trim_whitespace(as_text(column))
+        text = pc.replace_substring(text, ",", ".") if decimal_comma else text
+        parsed = pc.cast(pc.if_else(pc.match_substring_regex(text, _NUMBER), text, None), pa.float64())
+    return parsed.to_numpy(zero_copy_only=False)
+
+
+def times_ms(column: pa.Array) -> Floats:
+    """From ISO 8601, which is UTC where it has no offset, or from epoch seconds to nanoseconds."""
+    if _is_text(column):
+        column = _parsed_times(column)
+    if pa.types.is_date(column.type):
+        column = column.cast(pa.timestamp("ms"))
+    if pa.types.is_timestamp(column.type):
+        per_ms = {"s": 0.001, "ms": 1, "us": 1000, "ns": 1_000_000}[column.type.unit]
+        ticks = column.cast(pa.int64()).fill_null(-1).to_numpy()
+        found = (ticks * 1000 if per_ms < 1 else ticks // per_ms).astype(float)
+    else:
+        found = _epoch_ms(numbers(column))
+        if _is_text(column):
+            rest = np.flatnonzero(np.isnan(found))
+            found[rest] = [_iso_ms(text) for text in column.take(rest).to_pylist()]
+    return np.where((found >= 0) & (found < _LAST_MS), found, np.nan)
+
+
+def categories(column: pa.Array) -> Categories:
+    """A missing value is the empty name."""
+    if pa.types.is_null(column.type):
+        return Categories.blank(len(column))
+    encoded = pc.dictionary_encode(column, null_encoding="encode")
+    names = [name[:LONGEST_NAME] for name in as_text(encoded.dictionary).fill_null("").to_pylist()]
+    return Categories(encoded.indices.to_numpy(), names)
+
+
+def as_text(column: pa.Array) -> pa.Array:
+    if pa.types.is_floating(column.type):  # whole numbers that pandas made floats read as they were written
+        return pa.array([None if v is None or v != v else _text_of(v) for v in column.to_pylist()], pa.string())
+    return column.cast(pa.string())
+
+
+def canonical_label(text: str) -> str:
+    """`true`, `1`, `1.0` and `TRUE` are one label."""
+    folded = re.sub(r"^(-?\d+)[.,]0*$", r"\1", text.strip().casefold())
+    return {"true": "1", "false": "0", "yes": "1", "no": "0"}.get(folded, folded)
+
+
+def _is_text(column: pa.Array) -> bool:
+    return pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
+
+
+def _text_of(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    whole = isinstance(value, float) and value.is_integer()
+    return (f"{value:.0f}" if whole else str(value)).encode(errors="replace").decode()
+
+
+def _parsed_times(text: pa.Array) -> pa.Array:
+    """The whole column at once where it is all of one form; otherwise it stays text."""
+    for form in pa.timestamp("ns", "UTC"), pa.timestamp("ns"), pa.float64():
+        with suppress(pa.ArrowInvalid):
+            text[:1].cast(form)  # a failed cast reads on to the end
+            return text.cast(form)
+    return text
+
+
+def _epoch_ms(epoch: Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        per_ms = np.select([epoch < 1e11, epoch < 1e14, epoch < 1e17], [0.001, 1, 1e3], 1e6)
+        return np.floor(epoch / per_ms + 5e-4)  # 0.123 s is a hair under 123 ms as a float
+
+
+def _iso_ms(text: str | None) -> float:
+    try:
+        moment = datetime.fromisoformat((text or "").strip().replace(" UTC", "Z"))
+    except ValueError:
+        return np.nan
+    return moment.replace(tzinfo=moment.tzinfo or UTC, microsecond=0).timestamp() * 1000 + moment.microsecond // 1000

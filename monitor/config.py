@@ -1,0 +1,153 @@
+"""The configuration file, checked whole before anything starts. docs/configuration.md describes each setting."""
+
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from consumers.schema import MOST_CLASSES, Fields, steps
+from core.durations import duration_ms
+from core.errors import InputError
+
+DEFAULT_LISTEN = "127.0.0.1:8490"
+_VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
+
+
+class Predictions(Fields, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    topic: Annotated[str, Meta(pattern=r"^[a-zA-Z0-9._-]{1,249}$")] | None = None
+
+
+class Model(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    predictions: Predictions = Predictions()
+    threshold: Annotated[float, Meta(ge=0, le=1)] = 0.5
+    reference: str | None = None
+    reference_version: str | None = None
+    assume_calibrated: bool = False
+    classes: Annotated[tuple[str | int, ...], Meta(min_length=3, max_length=MOST_CLASSES)] | None = None
+    positive: str | int | None = None
+    windows: Annotated[tuple[str, ...], Meta(min_length=1, max_length=10)] = ("5m", "1h", "24h")
+    segments: tuple[str, ...] = ()
+    segment_metrics: tuple[str, ...] = ("accuracy", "roc_auc", "f1")
+    value_matrix: tuple[tuple[float, ...], ...] | None = None
+    best_threshold_for: tuple[str, ...] = ()
+    max_versions: Annotated[int, Meta(ge=1)] = 100
+    max_segments: Annotated[int, Meta(ge=0)] = 2000
+
+    def __post_init__(self) -> None:
+        if self.reference and self.assume_calibrated:
+            raise InputError("set `reference` or `assume_calibrated`, not both")
+        if self.classes and self.positive is not None:
+            raise InputError("`positive` is for a binary model and `classes` for a multiclass one; set only one")
+        _require_distinct("windows", [duration_ms(window) for window in self.windows])
+        _require_distinct("segments", list(self.segments))
+        _require_distinct("classes", [str(name) for name in self.classes or ()])
+        for path in (*self.segments, *(getattr(self.predictions, name) for name in Fields.__struct_fields__)):
+            if path is not None:
+                steps(path)
+
+
+class Config(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """Once loaded, its paths no longer depend on the working folder."""
+
+    models: Annotated[dict[str, Model], Meta(min_length=1)]
+    kafka: dict[str, str | int | float | bool] = field(default_factory=dict)
+    listen: str = DEFAULT_LISTEN
+    state: str = "state"
+    calibrators: str | None = None
+
+    def __post_init__(self) -> None:
+        listen_address(self.listen)
+
+    @property
+    def calibrator_location(self) -> str:
+        return self.calibrators or str(Path(self.state) / "calibrators")
+
+    def model_named(self, name: str | None) -> tuple[str, Model]:
+        """With no name, the only one."""
+        if name is None and len(self.models) == 1:
+            return next(iter(self.models.items()))
+        if name not in self.models:
+            raise InputError(f"choose a model with --model: the configuration has {', '.join(map(repr, self.models))}")
+        return name, self.models[name]
+
+
+def load_config(path: Path) -> Config:
+    try:
+        document = tomllib.loads(path.read_text("utf-8-sig"))
+        return build_config(_expanded(document), path.parent)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def build_config(document: dict[str, Any], folder: Path = Path()) -> Config:
+    if isinstance(document.get("kafka"), dict):
+        document = document | {"kafka": _dotted(document["kafka"])}
+    if isinstance(models := document.get("models"), dict):
+        document = document | {"models": {name: _model(name, table, folder) for name, table in models.items()}}
+    config = _converted(document, Config, "")
+    store = config.calibrators
+    store = store if store is None or "://" in store else _beside(folder, store)
+    return msgspec.structs.replace(config, state=_beside(folder, config.state), calibrators=store)
+
+
+def listen_address(text: str) -> tuple[str, int]:
+    host, colon, port = text.rpartition(":")
+    if not (colon and port.isascii() and port.isdigit() and int(port) < 65536):
+        raise InputError(f"cannot listen on {text!r}: write HOST:PORT, such as {DEFAULT_LISTEN}")
+    return host.strip("[]"), int(port)
+
+
+def _model(name: str, table: Any, folder: Path) -> Model:
+    model = _converted(table, Model, f"models.{name}")
+    return msgspec.structs.replace(model, reference=model.reference and _beside(folder, model.reference))
+
+
+def _converted(document: Any, kind: Any, where: str) -> Any:
+    try:
+        return msgspec.convert(document, kind)
+    except msgspec.ValidationError as error:
+        fault, _, inner = str(error).partition(" - at `$")
+        place = (where + inner.rstrip("`")).lstrip(".")
+        fault = fault.replace("Object contains unknown field", "unknown setting").replace("Object missing", "missing")
+        raise InputError(f"{place}: {fault}" if place else fault) from None
+
+
+def _beside(folder: Path, path: str) -> str:
+    return str((folder / Path(path).expanduser()).absolute())
+
+
+def _dotted(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """TOML reads an unquoted `bootstrap.servers` as a table inside a table."""
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        flat |= _dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat
+
+
+def _expanded(value: Any) -> Any:
+    """After parsing, so that a secret may hold any character and no syntax error can quote it."""
+    if isinstance(value, dict):
+        return {key: _expanded(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_expanded(inner) for inner in value]
+    return _VARIABLE.sub(_variable, value) if isinstance(value, str) else value
+
+
+def _variable(match: re.Match[str]) -> str:
+    is_escaped, name = match.groups()
+    if is_escaped:
+        return f"${{{name}}}"
+    if name not in os.environ:
+        raise InputError(f"the environment variable {name} is not set")
+    return os.environ[name]
+
+
+def _require_distinct(setting: str, values: list[Any]) -> None:
+    if len(set(values)) < len(values):
+        raise InputError(f"`{setting}` names the same one twice")
