@@ -13,7 +13,9 @@ from confluent_kafka import Producer
 
 from core.bins import Floats, sigmoid
 
+MODEL = "fraud"
 VERSION = "v7"
+WINDOWS = ["5m", "1h", "24h"]
 COUNTRIES = ("US", "DE", "FR", "GB", "JP", "BR", "IN", "CA", "AU", "MX")
 FAST_PRODUCER = {"linger.ms": 20, "queue.buffering.max.messages": 500_000, "delivery.report.only.error": True}
 BURST = 2000
@@ -57,7 +59,7 @@ def write_reference(folder: Path, rows: int = 100_000) -> Path:
 def model_settings(folder: Path, topic: str) -> dict[str, Any]:
     return {
         "reference": str(write_reference(folder)),
-        "windows": ["5m", "1h", "24h"],
+        "windows": WINDOWS,
         "segments": ["country"],
         "predictions": {"topic": topic},
     }

@@ -44,7 +44,7 @@ class Scrape:
 
 class Monitor(Process):
     def __init__(self, folder, address, arguments, command=COMMAND):
-        self.address = address
+        self.folder, self.address = folder, address
         super().__init__([command, *arguments], folder / "monitor.log", cwd=folder)
 
     @classmethod
@@ -61,8 +61,11 @@ class Monitor(Process):
         return cls(folder, address, [*arguments, "--listen", address], command)
 
     def start(self):
-        self.launch().wait_for(lambda: accepts_connections(self.address) and self.status("/readyz") == 200)
+        self.launch().wait_until_ready()
         return self
+
+    def wait_until_ready(self):
+        self.wait_for(lambda: accepts_connections(self.address) and self.status("/readyz") == 200)
 
     def status(self, path):
         return http_get(self.address, path)[0]

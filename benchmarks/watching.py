@@ -1,0 +1,52 @@
+"""Follow the running monitor's progress from outside, through /metrics."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks.traffic import MODEL, model_settings
+from tests.harness.broker import Broker
+from tests.harness.monitor import Monitor, Scrape
+
+Marks = list[tuple[float, int]]  # when each new count was first seen
+
+
+def monitor_on(broker: Broker, topic: str, folder: Path) -> Monitor:
+    home = folder / topic
+    home.mkdir()
+    return Monitor.from_config(home, broker.address, {MODEL: model_settings(home, topic)})
+
+
+def follow(monitor: Monitor, progress: Callable[[Scrape], float], until: int) -> Marks:
+    marks: Marks = []
+
+    def arrived() -> bool:
+        count = int(progress(monitor.scrape()))
+        if count > (marks[-1][1] if marks else 0):
+            marks.append((time.monotonic(), count))
+        return count >= until
+
+    monitor.wait_for(arrived, timeout_s=300)
+    return marks
+
+
+def steady_rate(marks: Marks, messages: int) -> float:
+    """Messages a second from the first mark to the last with work left, which leaves out starting and finishing."""
+    busy = [(time_s, count) for time_s, count in marks if count < messages]
+    if len(busy) < 2:
+        raise RuntimeError(f"{messages:,} messages went by too fast to time: send more")
+    (first_s, first), (last_s, last) = busy[0], busy[-1]
+    return (last - first) / (last_s - first_s)
+
+
+def top_rate(broker: Broker, topic: str, messages: int, folder: Path) -> float:
+    """How fast `cbpe-monitor run` works through the backlog in the topic."""
+
+    def read(scrape: Scrape) -> float:  # by the lag, which is refreshed more often than the committed count
+        lag = scrape.value("cbpe_kafka_lag_records")
+        return 0 if lag is None else messages - lag
+
+    with monitor_on(broker, topic, folder) as monitor:
+        marks = follow(monitor.start(), read, messages)
+        monitor.scrape_after(messages)  # every one was accepted
+    return steady_rate(marks, messages)
