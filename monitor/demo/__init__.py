@@ -56,9 +56,8 @@ def _configure(folder: Path, scenario: Scenario, broker_address: str, listen: st
 
 
 def _present(service: Service, traffic: Traffic, stop: threading.Event, duration_s: float) -> None:
-    while not service.snapshot.is_ready:
-        if stop.wait(_BURST_EVERY_S):
-            return
+    if not any(service.snapshot.is_ready for _ in _ticks(stop, math.inf)):
+        return
     console = Console()
     console.out(_INTRODUCTION, highlight=False)
     with showing(console) as show:
@@ -72,8 +71,9 @@ def _present(service: Service, traffic: Traffic, stop: threading.Event, duration
 
 def _ticks(stop: threading.Event, duration_s: float) -> Iterator[float]:
     started_s = time.monotonic()
-    while not stop.wait(_BURST_EVERY_S) and (elapsed_s := time.monotonic() - started_s) < duration_s:
+    while not stop.is_set() and (elapsed_s := time.monotonic() - started_s) < duration_s:
         yield elapsed_s
+        time.sleep(_BURST_EVERY_S)  # `stop.wait` takes a lock that the signal handler would wait on for ever
 
 
 def _reading(service: Service, traffic: Traffic, elapsed_s: float) -> Reading | None:
