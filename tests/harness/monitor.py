@@ -68,10 +68,10 @@ class Monitor(Process):
         self.wait_for(lambda: accepts_connections(self.address) and self.status("/readyz") == 200)
 
     def status(self, path):
-        return http_get(self.address, path)[0]
+        return self._get(path)[0]
 
     def scrape(self):
-        status, text = http_get(self.address, "/metrics")
+        status, text = self._get("/metrics")
         assert status == 200, text
         return Scrape(text)
 
@@ -88,3 +88,10 @@ class Monitor(Process):
         scrape = self.scrape_when(lambda scrape: scrape.total("cbpe_predictions_total", **labels) >= predictions)
         assert scrape.total("cbpe_predictions_total", **labels) == predictions
         return scrape
+
+    def _get(self, path):
+        try:
+            return http_get(self.address, path)
+        except OSError as error:
+            error.add_note(self.log[-4000:])  # most likely it has crashed
+            raise
