@@ -1,6 +1,5 @@
 """A file of predictions, or a reference, as checked rows."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -13,9 +12,9 @@ from msgspec.structs import replace as replace_fields
 
 from consumers.schema import BINARY, MOST_CLASSES, Fields, Schema
 from consumers.tables import Table, open_table
-from consumers.validation import Reason, check
+from consumers.validation import Reason, check, filled_times
 from consumers.values import canonical_label
-from core.bins import Floats
+from core.bins import Ints
 from core.errors import InputError
 from core.rows import Rows
 
@@ -23,9 +22,9 @@ from core.rows import Rows
 @dataclass(frozen=True, eq=False)
 class FileRows:
     rows: Rows
-    rejected: Counter[Reason]
     examples: dict[Reason, str]  # where the first such record is, and its fault
-    rejected_times_ms: Floats  # NaN where a rejected record's time could not be read
+    rejected_times_ms: Ints  # one whose time cannot be read goes with its neighbour
+    rejected_reasons: Ints
 
 
 def classes_in(path: Path, fields: Fields) -> tuple[str, ...]:
@@ -42,8 +41,7 @@ def read_rows(
     path: Path, schema: Schema, needs: tuple[str, ...], on_progress: Callable[[int], None] = lambda records: None
 ) -> FileRows:
     """`needs` names the fields, besides the scores, that the file must have."""
-    parts, times = [], []
-    rejected: Counter[Reason] = Counter()
+    parts, times, reasons = [], [], []
     examples: dict[Reason, str] = {}
     with _reading(path):
         table, seen = open_table(path), 0
@@ -51,17 +49,19 @@ def read_rows(
         for records in table.batches(list(dict.fromkeys(sources.values()))):
             records.columns = {ours: records.columns[theirs] for ours, theirs in sources.items() if records.columns}
             checked = check(records, schema, needs_times="timestamp" in needs)
-            bad = checked.reasons != Reason.NONE
             parts.append(checked.rows)
-            times.append(checked.times_ms[bad])
-            rejected.update({Reason(code): int(n) for code, n in enumerate(np.bincount(checked.reasons[bad])) if n})
+            times.append(checked.times_ms)
+            reasons.append(checked.reasons)
             for reason, (index, fault) in checked.examples.items():
                 examples.setdefault(reason, fault if index < 0 else f"row {seen + index + 1}: {fault}")
-            seen += len(bad)
-            on_progress(len(bad))
+            seen += len(checked.reasons)
+            on_progress(len(checked.reasons))
     if not seen:
         raise InputError(f"{path} has no rows")
-    return FileRows(Rows.joined(parts), rejected, examples, np.concatenate(times))
+    every_reason = np.concatenate(reasons)
+    bad = every_reason != Reason.NONE
+    bad_times_ms = filled_times(np.concatenate(times), 0)[bad] if bad.any() else np.zeros(0, np.int64)
+    return FileRows(Rows.joined(parts), examples, bad_times_ms, every_reason[bad])
 
 
 def without(schema: Schema, *fields: str) -> Schema:

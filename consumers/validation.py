@@ -1,6 +1,6 @@
 """The one place where records, as columns, are checked and become rows. A bad record costs no other."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 
@@ -10,10 +10,9 @@ import pyarrow as pa
 from consumers import values
 from consumers.schema import BINARY, Schema
 from core.bins import Floats, Ints, Mask
-from core.rows import UNKNOWN, Rows
+from core.rows import SUM_TOLERANCE, UNKNOWN, Rows
 
 _MOST_WEIGHT = 1e15
-_SUM_TOLERANCE = 0.05  # scores that were rounded for logging do not quite sum to 1
 _UNREADABLE = -2
 
 
@@ -42,7 +41,7 @@ class Records:
     examples: dict[Reason, tuple[int, str]] = field(default_factory=dict)  # the first such record, and its fault
 
     def column(self, path: str | None) -> pa.Array:
-        return self.columns[path] if path in self.columns else pa.nulls(len(self.reasons))
+        return self.columns[path] if path is not None and path in self.columns else pa.nulls(len(self.reasons))
 
     def reject(self, bad: Mask, reason: Reason, path: str | None, fault: str) -> None:
         """A record keeps the first reason that it is given."""
@@ -64,7 +63,7 @@ class Checked:
 def check(
     records: Records,
     schema: Schema,
-    default_times_ms: Ints | None = None,
+    default_times_ms: Callable[[], Ints] | None = None,
     latest_ms: float = np.inf,
     needs_times: bool = True,
 ) -> Checked:
@@ -96,19 +95,22 @@ def _scores(records: Records, schema: Schema) -> Floats:
     columns = [values.numbers(records.column(path), decimal_comma=True) for path in schema.score_paths]
     for path, column in zip(schema.score_paths, columns, strict=True):
         if (bad := ~((column >= 0) & (column <= 1))).any():
-            missing = pa.compute.is_null(records.column(path)).to_numpy(zero_copy_only=False)
+            missing = records.column(path).is_null().to_numpy(zero_copy_only=False)
             records.reject(missing, Reason.MISSING_SCORE, path, "")
             records.reject(bad, Reason.BAD_SCORE, path, "not a probability from 0 to 1")
     scores = np.column_stack(columns)
     if len(columns) > 1:
-        off = abs(scores.sum(axis=1) - 1) > _SUM_TOLERANCE
+        off = abs(scores.sum(axis=1) - 1) > SUM_TOLERANCE
         records.reject(off, Reason.BAD_SCORE, schema.score_paths[0], "and the classes' scores do not sum to 1")
     return scores
 
 
-def _times(records: Records, path: str | None, defaults_ms: Ints | None, latest_ms: float, needed: bool) -> Floats:
+def _times(
+    records: Records, path: str | None, get_defaults_ms: Callable[[], Ints] | None, latest_ms: float, needed: bool
+) -> Floats:
     times = values.times_ms(records.column(path))
-    if defaults_ms is not None and np.isnan(times).any():
+    if get_defaults_ms is not None and np.isnan(times).any():
+        defaults_ms = get_defaults_ms()
         times = np.where(values.blanks(records.column(path)) & (defaults_ms >= 0), defaults_ms, times)
     if needed:
         records.reject(np.isnan(times), Reason.BAD_TIMESTAMP, path, "not an ISO 8601 or epoch time")
@@ -142,3 +144,12 @@ def _class_index(name: str, schema: Schema) -> int:
     if schema.positive is not None:
         return int(label == values.canonical_label(schema.positive))
     return known.index(label) if label in known else _UNREADABLE
+
+
+def filled_times(times_ms: Floats, otherwise_ms: int) -> Ints:
+    """Each missing time becomes that of the record before, or at the start, of the first that has one."""
+    known = np.flatnonzero(~np.isnan(times_ms))
+    if not len(known):
+        return np.full(len(times_ms), otherwise_ms)
+    before = np.searchsorted(known, np.arange(len(times_ms)), side="right") - 1
+    return times_ms[known[np.maximum(before, 0)]].astype(np.int64)

@@ -53,14 +53,14 @@ def times_ms(column: pa.Array) -> Floats:
         column = column.cast(pa.timestamp("ms"))
     if pa.types.is_timestamp(column.type):
         per_ms = {"s": 0.001, "ms": 1, "us": 1000, "ns": 1_000_000}[column.type.unit]
-        ticks = column.cast(pa.int64()).fill_null(-1).to_numpy()
-        found = (ticks * 1000 if per_ms < 1 else ticks // per_ms).astype(float)
+        ticks = column.cast(pa.int64()).fill_null(0).to_numpy()
+        found = np.where(blanks(column), np.nan, ticks * 1000.0 if per_ms < 1 else ticks // per_ms)
     else:
         found = _epoch_ms(numbers(column))
         if _is_text(column):
             rest = np.flatnonzero(np.isnan(found))
             found[rest] = [_iso_ms(text) for text in column.take(rest).to_pylist()]
-    return np.where((found >= 0) & (found < _LAST_MS), found, np.nan)
+    return np.where(abs(found) < _LAST_MS, found, np.nan)
 
 
 def categories(column: pa.Array) -> Categories:
@@ -107,7 +107,8 @@ def _parsed_times(text: pa.Array) -> pa.Array:
 def _epoch_ms(epoch: Floats) -> Floats:
     with np.errstate(over="ignore"):
         per_ms = np.select([epoch < 1e11, epoch < 1e14, epoch < 1e17], [0.001, 1, 1e3], 1e6)
-        return np.floor(epoch / per_ms + 5e-4)  # 0.123 s is a hair under 123 ms as a float
+        # As a float, 0.123 s is a hair under 123 ms. A negative epoch is some producer's way to say "none".
+        return np.where(epoch >= 0, np.floor(epoch / per_ms + 5e-4), np.nan)
 
 
 def _iso_ms(text: str | None) -> float:

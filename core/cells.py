@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from core.bins import BINS, Floats, Ints, bin_of
+from core.calibrator import scored_classes
 from core.counts import Counts
 from core.rows import UNKNOWN, Rows
 
@@ -31,7 +32,7 @@ class Cells:
 
     @property
     def scored_classes(self) -> int:
-        return 1 if self.classes == 2 else self.classes
+        return scored_classes(self.classes)
 
     @property
     def rows(self) -> int:
@@ -51,7 +52,7 @@ class Layout:
 
     @property
     def scored_classes(self) -> int:
-        return 1 if self.classes == 2 else self.classes
+        return scored_classes(self.classes)
 
     @property
     def measures(self) -> int:

@@ -21,7 +21,6 @@ class Curves:
 
 
 class BestThreshold(NamedTuple):
-    metric: str
     threshold: float
     value: float
 
@@ -34,7 +33,7 @@ def curves(expected: Expectation, scored_class: int = 0) -> Curves | None:
     return Curves(thresholds, false_alarms / false_alarms[-1], hits / hits[-1], hits / (hits + false_alarms))
 
 
-def best_threshold(expected: Expectation, name: str, metric: Metric) -> BestThreshold | None:
+def best_threshold(expected: Expectation, metric: Metric) -> BestThreshold | None:
     """For a binary model, the highest threshold that maximises a metric of decisions."""
     thresholds, hits, false_alarms = _cuts(expected, 0)
     if (
@@ -47,7 +46,7 @@ def best_threshold(expected: Expectation, name: str, metric: Metric) -> BestThre
     if not np.isfinite(values).any():
         return None
     best = np.nanargmax(values)
-    return BestThreshold(name, float(thresholds[best]), float(values[best]))
+    return BestThreshold(float(thresholds[best]), float(values[best]))
 
 
 def _cuts(expected: Expectation, scored_class: int) -> tuple[Floats, Floats, Floats]:

@@ -9,6 +9,7 @@ import numpy as np
 from core.bins import Floats, Ints
 
 UNKNOWN = -1
+SUM_TOLERANCE = 0.05  # scores that were rounded for logging do not quite sum to 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,3 +74,8 @@ class Rows:
             column("predicted", UNKNOWN),
             column("labels", UNKNOWN),
         )
+
+    def in_time_order(self) -> "Rows":
+        assert self.times_ms is not None
+        is_in_order = (self.times_ms[1:] >= self.times_ms[:-1]).all()
+        return self if is_in_order else self[np.argsort(self.times_ms, kind="stable")]

@@ -49,6 +49,11 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
             if path is not None:
                 steps(path)
 
+    def with_settings(self, settings: dict[str, Any]) -> "Model":
+        document = msgspec.to_builtins(self)
+        predictions = document["predictions"] | settings.get("predictions", {})
+        return _converted(document | settings | {"predictions": predictions}, Model, "")
+
 
 class Config(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     """Once loaded, its paths no longer depend on the working folder."""
@@ -75,10 +80,10 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
         return name, self.models[name]
 
 
-def load_config(path: Path) -> Config:
+def load_config(path: Path, overrides: dict[str, Any] | None = None) -> Config:
     try:
         document = tomllib.loads(path.read_text("utf-8-sig"))
-        return build_config(_expanded(document), path.parent)
+        return build_config(_expanded(document) | (overrides or {}), path.parent)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except ValueError as error:

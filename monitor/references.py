@@ -44,7 +44,7 @@ def read_reference(path: Path, schema: Schema, version: str | None = None) -> li
     labelled = np.zeros(0, int) if found.rows.labels is None else np.flatnonzero(found.rows.labels != UNKNOWN)
     if not len(labelled):
         raise InputError(f"{path} has no row with both a score and a label")
-    if skipped := found.rejected.total() + len(found.rows) - len(labelled):
+    if skipped := len(found.rejected_reasons) + len(found.rows) - len(labelled):
         log.warning("%s: left out %d rows that lack a score or a label", path, skipped)
     by_version = _by_version(found.rows[labelled])
     if version is None:

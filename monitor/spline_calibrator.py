@@ -10,12 +10,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from core.bins import Floats, Ints
-from core.calibrator import scored_classes
+from core.bins import Floats
 from core.errors import InputError
 from core.spline_fit import DEFAULTS, SplineSettings, fit_rows
-
-_SUM_TOLERANCE = 0.02  # lets through scores that were rounded to two places
+from monitor.arrays import as_columns, distinct_labels, probabilities_of, scored_columns, weights_of
 
 
 class SplineCalibrator(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -79,13 +77,13 @@ class SplineCalibrator(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
     def fit(self, scores: ArrayLike, labels: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Sets `classes_`, `calibrator_`, and `knots_` and `strength_`, which are lists by class in multiclass."""
         settings = SplineSettings(**{name: getattr(self, name) for name in vars(DEFAULTS)})
-        columns = _columns(_probabilities(scores))
-        found, codes = _distinct(labels, len(columns))
+        columns = as_columns(probabilities_of(scores))
+        found, codes = distinct_labels(labels, len(columns))
         classes = self._classes(found, columns.shape[1])
         indexes = np.array([classes.index(label) for label in found])[codes]
-        weights = None if sample_weight is None else _weights(sample_weight, len(columns))
+        weights = None if sample_weight is None else weights_of(sample_weight, len(columns))
         names = [str(label) for label in classes]
-        self.calibrator_ = fit_rows(_scored(columns, len(classes)), indexes, names, weights, settings)
+        self.calibrator_ = fit_rows(scored_columns(columns, len(classes)), indexes, names, weights, settings)
         self.classes_, self.n_features_in_ = np.array(classes), columns.shape[1]
         curves = self.calibrator_.curves
         self.knots_ = curves[0].knot_scores if len(curves) == 1 else [curve.knot_scores for curve in curves]
@@ -96,7 +94,7 @@ class SplineCalibrator(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
 
     def calibrate(self, scores: ArrayLike) -> Floats:
         """Probabilities, in the shape that the scores came in."""
-        given = _probabilities(scores)
+        given = probabilities_of(scores)
         probabilities = self.predict_proba(given)
         return probabilities if probabilities.shape == given.shape else probabilities[:, 1].reshape(given.shape)
 
@@ -106,7 +104,9 @@ class SplineCalibrator(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
     def predict_proba(self, scores: ArrayLike) -> Floats:
         """One column for each of `classes_`."""
         check_is_fitted(self)
-        calibrated = self.calibrator_.calibrate(_scored(_columns(_probabilities(scores)), len(self.classes_)))
+        calibrated = self.calibrator_.calibrate(
+            scored_columns(as_columns(probabilities_of(scores)), len(self.classes_))
+        )
         return np.hstack([1 - calibrated, calibrated]) if len(self.classes_) == 2 else calibrated
 
     def predict(self, scores: ArrayLike) -> NDArray[Any]:
@@ -132,56 +132,3 @@ class SplineCalibrator(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         if self.positive is None and set(classes) != {0, 1}:
             raise InputError(f"say which of the labels {classes} the score is the probability of, with positive=")
         return sorted(classes, key=lambda label: label == (1 if self.positive is None else self.positive))
-
-
-def _numbers(values: ArrayLike, what: str) -> Floats:
-    try:
-        return np.asarray(values, dtype=np.float64)
-    except (TypeError, ValueError):
-        raise InputError(f"{what} must be an array of numbers") from None
-
-
-def _probabilities(scores: ArrayLike) -> Floats:
-    array = _numbers(scores, "scores")
-    if array.ndim > 2:
-        raise InputError(f"scores must be one column or one for each class, not of shape {array.shape}")
-    if not (valid := (array >= 0) & (array <= 1)).all():
-        raise InputError(f"scores must be in [0, 1], and one is {array[~valid][0]}")
-    return array
-
-
-def _columns(scores: Floats) -> Floats:
-    return scores if scores.ndim == 2 else scores.reshape(-1, 1)
-
-
-def _scored(columns: Floats, classes: int) -> Floats:
-    if classes == columns.shape[1] == 2:
-        if (abs(columns.sum(axis=1) - 1) > _SUM_TOLERANCE).any():
-            raise InputError("two score columns must sum to 1 in every row")
-        return columns[:, 1:]
-    if columns.shape[1] != scored_classes(classes):
-        raise InputError(f"the calibrator has {classes} classes, but the scores have {columns.shape[1]} column(s)")
-    return columns
-
-
-def _distinct(labels: ArrayLike, rows: int) -> tuple[list[Any], Ints]:
-    array = np.asarray(labels)
-    if array.shape not in ((rows,), (rows, 1)):
-        raise InputError(f"there are {rows} rows of scores, but the labels have shape {array.shape}")
-    try:
-        found, codes = np.unique(array.ravel(), return_inverse=True)
-        complete = all(label is not None and label == label for label in found)
-    except TypeError:  # None or pandas' NA among other values
-        complete = False
-    if not complete:
-        raise InputError("labels must be of one type, with none missing")
-    return found.tolist(), codes
-
-
-def _weights(sample_weight: ArrayLike, rows: int) -> Floats:
-    weights = _numbers(sample_weight, "sample_weight")
-    if weights.shape != (rows,):
-        raise InputError(f"there are {rows} rows of scores, but sample_weight has shape {weights.shape}")
-    if not (np.isfinite(weights) & (weights >= 0)).all():
-        raise InputError("sample_weight must be finite and not negative")
-    return weights

@@ -1,0 +1,133 @@
+"""Connections to a Kafka cluster, and a background look at where its topics end."""
+
+import logging
+import re
+import threading
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
+
+from core.errors import InputError
+
+log = logging.getLogger(__name__)
+
+Properties = Mapping[str, str | int | float | bool]
+Partition = tuple[str, int]
+
+PATIENCE_S = 10.0
+_SURVEY_EVERY_S = 1.0
+_SURVEY_PATIENCE_S = 5.0
+_SECRET = re.compile(r"password|secret|passphrase|token|jaas|\.key\.pem|oauthbearer\.config")
+_DEFAULTS = {
+    "group.id": "cbpe-monitor",  # only to show lag tools our offsets; the monitor joins no group
+    "client.id": "cbpe-monitor",
+    "fetch.queue.backoff.ms": 10,  # the default, a second, starves a fast reader
+    "fetch.wait.max.ms": 100,  # a partition that is resumed waits for the fetch in flight
+    "reconnect.backoff.max.ms": 2000,  # to be back soon after the broker is
+}
+_FIXED = {
+    "enable.auto.commit": False,  # offsets are stored with the windows
+    "enable.auto.offset.store": False,
+    "auto.offset.reset": "error",  # either other choice skips records without a word
+    "enable.partition.eof": True,  # the only way to see past transaction markers
+}
+
+
+@dataclass(frozen=True)
+class Survey:
+    ends: dict[Partition, int]
+    taken_s: float
+
+
+class Cluster:
+    def __init__(self, properties: Properties, topics: Collection[str]) -> None:
+        if not properties.get("bootstrap.servers"):
+            raise InputError('no broker is given: set "bootstrap.servers" under [kafka]')
+        self._properties, self._topics = properties, sorted(topics)
+        self._secrets = [str(value) for key, value in properties.items() if _SECRET.search(key) and value != ""]
+        self._last_error = ""
+        self._closing = threading.Event()
+        self._surveyor = self.connect()
+        self.survey = self._first_survey()
+        self._answered = True
+        threading.Thread(target=self._keep_surveying, name="kafka-survey", daemon=True).start()
+
+    @property
+    def reachable(self) -> bool:
+        return self._answered and time.monotonic() - self.survey.taken_s < 3 * _SURVEY_EVERY_S
+
+    def connect(self) -> Consumer:
+        # librdkafka's own log repeats its errors many times a second, and its debug lines can quote settings.
+        hooks = {"error_cb": self._note_error, "logger": logging.Logger("librdkafka", logging.CRITICAL + 1)}
+        try:
+            return Consumer({**_DEFAULTS, **self._properties, **_FIXED, **hooks})
+        except (KafkaException, ValueError, TypeError) as error:
+            raise InputError(f"bad [kafka] setting: {self.describe(error)}") from None
+
+    def describe(self, error: Exception | KafkaError) -> str:
+        """One line, with no secret in it."""
+        cause = error.args[0] if isinstance(error, KafkaException) else error
+        text = cause.str() if isinstance(cause, KafkaError) else str(cause)
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return " ".join(text.split())
+
+    def close(self) -> None:
+        self._closing.set()
+
+    def _note_error(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:  # the error before it gave the cause
+            self._last_error = self.describe(error)
+
+    def _first_survey(self) -> Survey:
+        deadline_s = time.monotonic() + PATIENCE_S
+        while True:
+            try:
+                return self._take_survey()
+            except KafkaException as error:
+                if time.monotonic() + 1 > deadline_s:
+                    servers, cause = self._properties["bootstrap.servers"], self._cause(error)
+                    raise InputError(f"cannot read from Kafka at {servers}: {cause}") from None
+                time.sleep(0.2)
+
+    def _keep_surveying(self) -> None:
+        while not self._closing.wait(_SURVEY_EVERY_S):
+            try:
+                self.survey = self._take_survey()
+            except KafkaException as error:
+                if self._answered:
+                    log.warning("cannot read from Kafka, so the windows stand still: %s", self._cause(error))
+                self._answered = False
+            else:
+                if not self._answered:
+                    log.info("Kafka answers again")
+                self._answered, self._last_error = True, ""
+
+    def _cause(self, error: KafkaException) -> str:
+        self._surveyor.poll(0)  # runs the error callback
+        is_about_a_topic = error.args[0].code() > 0
+        return self.describe(error) if is_about_a_topic or not self._last_error else self._last_error
+
+    def _take_survey(self) -> Survey:
+        self._surveyor.poll(0)
+        only = self._topics[0] if len(self._topics) == 1 else None
+        found = self._surveyor.list_topics(only, timeout=_SURVEY_PATIENCE_S).topics
+        for topic in self._topics:
+            if topic not in found or found[topic].error or not found[topic].partitions:
+                error = found[topic].error if topic in found else None
+                error = error or KafkaError(KafkaError.UNKNOWN_TOPIC_OR_PART)
+                raise KafkaException(KafkaError(error.code(), f"topic {topic!r}: {error.str()}"))
+        partitions = [(topic, number) for topic in self._topics for number in found[topic].partitions]
+        return Survey(offsets_at(self._surveyor, dict.fromkeys(partitions, OFFSET_END)), time.monotonic())
+
+
+def offsets_at(consumer: Consumer, times_ms: Mapping[Partition, int]) -> dict[Partition, int]:
+    """Each partition's first offset at or after its time, or -1. A time may be OFFSET_BEGINNING or OFFSET_END."""
+    asked = [TopicPartition(*partition, time_ms) for partition, time_ms in times_ms.items()]
+    answers = consumer.offsets_for_times(asked, timeout=_SURVEY_PATIENCE_S)
+    for answer in answers:
+        if answer.error:
+            raise KafkaException(answer.error)
+    return {(answer.topic, answer.partition): answer.offset for answer in answers}

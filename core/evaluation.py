@@ -1,0 +1,91 @@
+"""What is said about one series in one window. It has this one form wherever it goes."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from core.belief import Belief
+from core.cells import Cells
+from core.curves import BestThreshold, Curves, best_threshold, curves
+from core.estimation import Estimate, estimate_metrics
+from core.expectation import expect
+from core.questions import Questions
+from core.series import Series
+
+
+class Status(StrEnum):
+    OK = "ok"
+    NO_DATA = "no_data"
+    NO_CALIBRATOR = "no_calibrator"
+    MOSTLY_REJECTED = "mostly_rejected"
+
+
+class Withheld(NamedTuple):
+    status: Status
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    estimated: dict[str, Estimate] = field(default_factory=dict)
+    confusion: dict[str, dict[str, float]] = field(default_factory=dict)  # expected; by actual, then predicted class
+    best_thresholds: dict[str, BestThreshold] = field(default_factory=dict)
+    curves: dict[str, Curves] = field(default_factory=dict)  # by scored class
+
+
+def find(cells: Cells, belief: Belief, questions: Questions) -> Findings:
+    expected, classes = expect(cells, belief), questions.classes
+    if not expected.tally.total > 0:  # every weight is 0
+        return Findings()
+    matrix = expected.tally.confusion.tolist()
+    best = {name: best_threshold(expected, questions.metrics[name]) for name in questions.best_threshold_for}
+    scored = classes[-cells.scored_classes :] if questions.with_curves else ()
+    return Findings(
+        estimate_metrics(expected, belief, questions.metrics, questions.effort),
+        {actual: dict(zip(classes, row, strict=True)) for actual, row in zip(classes, matrix, strict=True)},
+        {name: found for name, found in best.items() if found},
+        {name: found for index, name in enumerate(scored) if (found := curves(expected, index))},
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    model: str
+    series: Series
+    window: str
+    end_ms: int
+    predictions: int
+    findings: Findings = Findings()
+    withheld: Withheld | None = None
+    calibrator: int | None = None  # its number in the store
+
+    @property
+    def status(self) -> Status:
+        return self.withheld.status if self.withheld else Status.OK
+
+    def to_json(self) -> dict[str, Any]:
+        found = self.findings
+        always = {
+            "model": self.model,
+            "version": self.series.version,
+            "segment": {self.series.segment: self.series.value} if self.series.segment else {},
+            "window": self.window,
+            "end": iso_time(self.end_ms),
+            "predictions": self.predictions,
+            "status": self.status.value,
+            "estimated": {name: estimate._asdict() for name, estimate in found.estimated.items()},
+        }
+        where_present = {
+            "reason": self.withheld and self.withheld.reason,
+            "calibrator": self.calibrator,
+            "confusion": found.confusion,
+            "best_thresholds": {name: best._asdict() for name, best in found.best_thresholds.items()},
+            "curves": {name: {k: v.tolist() for k, v in vars(each).items()} for name, each in found.curves.items()},
+        }
+        return always | {name: value for name, value in where_present.items() if value}
+
+
+def iso_time(time_ms: int) -> str:
+    moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=time_ms)
+    return moment.isoformat(timespec="milliseconds" if time_ms % 1000 else "seconds").replace("+00:00", "Z")

@@ -1,0 +1,109 @@
+"""`estimate`: one window's evaluation, from arrays."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from core.belief import Belief
+from core.bins import Floats, Ints
+from core.calibrator import scored_classes
+from core.cells import Layout
+from core.errors import InputError
+from core.estimation import realized_metrics
+from core.evaluation import Findings, find
+from core.questions import questions_for
+from core.rows import SUM_TOLERANCE, Rows
+from monitor.arrays import as_columns, distinct_labels, probabilities_of, scored_columns, weights_of
+from monitor.spline_calibrator import SplineCalibrator
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Performance(Findings):
+    """`estimated`, `confusion`, `best_thresholds` and `curves`, and with labels `realized`."""
+
+    predictions: int
+    realized: dict[str, float]
+
+    def __repr__(self) -> str:
+        lines = [f"Performance of {self.predictions:,} predictions (95% interval)"]
+        for name, (value, lower, upper) in self.estimated.items():
+            realized = f", realized {self.realized[name]:.4f}" if name in self.realized else ""
+            lines.append(f"  {name:18}{value:12.4f}  ({lower:.4f} to {upper:.4f}){realized}")
+        return "\n".join(lines)
+
+
+def estimate(
+    scores: ArrayLike,
+    *,
+    reference_scores: ArrayLike | None = None,
+    reference_labels: ArrayLike | None = None,
+    calibrator: SplineCalibrator | None = None,
+    assume_calibrated: bool = False,
+    threshold: float = 0.5,
+    weights: ArrayLike | None = None,
+    predicted: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+    positive: Hashable | None = None,
+    classes: Sequence[Hashable] | None = None,
+    value_matrix: Sequence[Sequence[float]] | None = None,
+    best_threshold_for: str | Sequence[str] = (),
+) -> Performance:
+    """Estimate how well these scores do, without their labels. docs/python.md explains each argument.
+
+    >>> round(estimate([0.9, 0.8, 0.3, 0.1], assume_calibrated=True).estimated["accuracy"].value, 2)
+    0.82
+    """
+    has_reference = reference_scores is not None or reference_labels is not None
+    if has_reference + (calibrator is not None) + assume_calibrated != 1:
+        raise InputError("give one of: reference_scores with reference_labels, a calibrator, or assume_calibrated=True")
+    if not 0 <= threshold <= 1:
+        raise InputError(f"threshold must be from 0 to 1, not {threshold}")
+    if has_reference:
+        if reference_scores is None or reference_labels is None:
+            raise InputError("give both reference_scores and reference_labels")
+        calibrator = SplineCalibrator(positive=positive, classes=classes).fit(reference_scores, reference_labels)
+    columns = as_columns(probabilities_of(scores))
+    known, belief = _classes_and_belief(calibrator, columns.shape[1], classes, positive)
+    rows = Rows(
+        _scored(columns, len(known)),
+        weights=None if weights is None else weights_of(weights, len(columns), "weights"),
+        predicted=None if predicted is None else _indexes(predicted, known, len(columns)),
+    )
+    best_for = [best_threshold_for] if isinstance(best_threshold_for, str) else best_threshold_for
+    questions = replace(questions_for(tuple(map(str, known)), value_matrix, best_for), with_curves=True)
+    layout, realized = Layout(len(known), threshold, weighted=weights is not None), {}
+    if labels is not None:
+        labelled = layout.count(replace(rows, labels=_indexes(labels, known, len(rows))))
+        realized = realized_metrics(layout.cells(labelled), questions.metrics)
+    findings = find(layout.cells(layout.count(rows)), belief, questions)
+    return Performance(**vars(findings), predictions=len(rows), realized=realized)
+
+
+def _classes_and_belief(
+    calibrator: SplineCalibrator | None, columns: int, classes: Sequence[Hashable] | None, positive: Hashable | None
+) -> tuple[list[Hashable], Belief]:
+    if calibrator is not None:
+        if not hasattr(calibrator, "calibrator_"):
+            raise InputError("calibrator must be a fitted SplineCalibrator")
+        return calibrator.classes_.tolist(), calibrator.calibrator_.belief
+    known = list(range(max(columns, 2)) if classes is None else classes)
+    if positive is not None and known[1:] != [positive]:
+        raise InputError("with assume_calibrated, name a binary model's labels as classes=[negative, positive]")
+    return known, Belief.at_face_value(scored_classes(len(known)))
+
+
+def _scored(columns: Floats, classes: int) -> Floats:
+    if not len(columns):
+        raise InputError("there are no scores")
+    if columns.shape[1] > 2 and (abs(columns.sum(axis=1) - 1) > SUM_TOLERANCE).any():
+        raise InputError("the classes' scores must sum to 1 in every row")
+    return scored_columns(columns, classes)
+
+
+def _indexes(labels: ArrayLike, classes: list[Hashable], rows: int) -> Ints:
+    found, codes = distinct_labels(labels, rows)
+    if strays := [label for label in found if label not in classes]:
+        raise InputError(f"label {strays[0]!r} is not among the classes {classes}")
+    return np.array([classes.index(label) for label in found])[codes]

@@ -1,0 +1,148 @@
+"""The command line. Each command imports its work when it runs, so that --help and a bad configuration are quick."""
+
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from core.errors import InputError
+from monitor.cli_calibrate import ConfigPath, ModelName, calibrate, calibrators
+from monitor.config import DEFAULT_LISTEN, Config, Model, build_config, load_config
+from monitor.signals import stop_on_signals
+
+app = typer.Typer(
+    help="Estimate a classifier's live performance without labels, from Kafka to Prometheus.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # its tracebacks can show local variables, and so secrets
+    rich_markup_mode=None,
+)
+
+Listen = Annotated[str | None, Option(metavar="HOST:PORT", help=f"Where to serve /metrics; {DEFAULT_LISTEN} if unset.")]
+Reference = Annotated[Path | None, Option(help="Scores and labels from a hold-out set.")]
+AssumeCalibrated = Annotated[bool, Option("--assume-calibrated", help="Take the scores as true probabilities.")]
+Threshold = Annotated[float | None, Option(help="A score at or above this is positive; 0.5 if unset.")]
+Positive = Annotated[str | None, Option(help="The positive label, where it is not 1 or true.")]
+Score = Annotated[str | None, Option(help="The path of the score field; `score` if unset.")]
+Windows = Annotated[list[str] | None, Option("--window", help="A window's length, such as 1h. May be repeated.")]
+Segments = Annotated[list[str] | None, Option("--segment", help="A field to break results down by. May be repeated.")]
+
+
+@app.command()
+def demo(
+    listen: Listen = None,
+    duration: Annotated[float | None, Option(help="Stop after this many seconds.")] = None,
+) -> None:
+    """Watch a model decay on a drifting stream. Needs no broker and no download."""
+    from monitor.demo import run_demo
+
+    run_demo(listen or DEFAULT_LISTEN, duration)
+
+
+@app.command()
+def run(
+    config: Annotated[Path | None, Argument(help="A TOML file. For one model, the options can stand in.")] = None,
+    brokers: Annotated[str | None, Option(metavar="HOST:PORT", help="Kafka's bootstrap servers.")] = None,
+    topic: Annotated[str | None, Option(help="The topic of predictions.")] = None,
+    reference: Reference = None,
+    assume_calibrated: AssumeCalibrated = False,
+    model: Annotated[str | None, Option(help="The model's name; the topic's if unset.")] = None,
+    threshold: Threshold = None,
+    positive: Positive = None,
+    score: Score = None,
+    windows: Windows = None,
+    segments: Segments = None,
+    listen: Listen = None,
+    state: Annotated[Path | None, Option(help="The folder to keep state in; ./state if unset.")] = None,
+) -> None:
+    """Consume predictions from Kafka and serve estimated performance on /metrics."""
+    stop = stop_on_signals()
+    flags = _model_flags(reference, assume_calibrated, threshold, positive, score, windows, segments)
+    settings = _given(listen=listen, state=state and str(state.absolute()))
+    if config is not None:
+        if flags or topic or model or brokers:
+            raise InputError(f"with {config}, only --listen and --state may be given; set the rest in the file")
+        loaded = load_config(config, settings)
+    elif brokers and topic:
+        flags["predictions"] = flags.get("predictions", {}) | {"topic": topic}
+        loaded = build_config({"kafka": {"bootstrap.servers": brokers}, "models": {model or topic: flags}} | settings)
+    else:
+        raise InputError("give a configuration file, or --brokers and --topic")
+    from monitor.service import Service
+
+    Service(loaded, config and config.absolute()).run(stop)
+
+
+@app.command()
+def replay(
+    predictions: Annotated[Path, Argument(help="Scores and timestamps: CSV, JSON Lines or Parquet.")],
+    reference: Reference = None,
+    assume_calibrated: AssumeCalibrated = False,
+    threshold: Threshold = None,
+    positive: Positive = None,
+    score: Score = None,
+    windows: Windows = None,
+    every: Annotated[str | None, Option(help="The step between evaluations; the shortest window if unset.")] = None,
+    segments: Segments = None,
+    config: ConfigPath = None,
+    model: ModelName = None,
+    output: Annotated[Path | None, Option(metavar="FILE.jsonl", help="Write every evaluation here.")] = None,
+    curves: Annotated[bool, Option("--curves", help="Add ROC and precision-recall curves to the output.")] = False,
+) -> None:
+    """Run a file of predictions through the same engine, and print each window's estimate."""
+    flags = _model_flags(reference, assume_calibrated, threshold, positive, score, windows, segments)
+    if config is None and not (reference or assume_calibrated):
+        raise InputError("give --reference FILE, or --assume-calibrated if the scores are true probabilities")
+    loaded = load_config(config) if config else Config(models={model or predictions.stem: Model(windows=("1h",))})
+    name, chosen = loaded.model_named(model)
+    chosen = chosen.with_settings(flags)
+    if output and output.resolve() in {
+        Path(each).resolve() for each in (predictions, chosen.reference, config) if each
+    }:
+        raise InputError(f"--output would overwrite {output}, which is an input")
+    from monitor.calibrator_store import CalibratorStore
+    from monitor.replay import Replay
+    from monitor.terminal import show_replay
+
+    store = CalibratorStore(loaded.calibrator_location) if config else None
+    show_replay(Replay(name, chosen, predictions, every, store, ["--config", str(config)], curves), output)
+
+
+app.command()(calibrate)
+app.add_typer(calibrators, name="calibrators")
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our arrays are small, and its idle threads spin
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    for package in "consumers", "monitor":
+        logging.getLogger(package).setLevel(logging.INFO)
+    try:
+        app()
+    except InputError as error:
+        print("error:", *str(error).split("\n"), file=sys.stderr)
+        sys.exit(2)
+
+
+def _model_flags(
+    reference: Path | None,
+    assume_calibrated: bool,
+    threshold: float | None,
+    positive: str | None,
+    score: str | None,
+    windows: list[str] | None,
+    segments: list[str] | None,
+) -> dict[str, Any]:
+    """As settings of a model."""
+    flags = _given(threshold=threshold, positive=positive, windows=windows, segments=segments)
+    if reference or assume_calibrated:
+        flags |= {"reference": reference and str(reference), "assume_calibrated": assume_calibrated}
+    return flags | _given(predictions=score and {"score": score})
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}

@@ -1,0 +1,82 @@
+"""One model's reading of one topic: its offsets, its decoding and its time."""
+
+import logging
+import time
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from consumers.json_decoder import JsonDecoder
+from consumers.kafka import Fetched, KafkaSource, Position
+from consumers.schema import Schema
+from consumers.validation import Checked, Reason, check
+from core.clock import EventClock
+
+log = logging.getLogger(__name__)
+
+_MOST_AHEAD_MS = 300_000
+_LOG_EVERY_S = 60
+
+
+class Feed:
+    def __init__(self, model: str, topic: str, schema: Schema) -> None:
+        self.model, self.topic, self._schema = model, topic, schema
+        self._decoder = JsonDecoder(schema.paths, numeric=schema.score_paths)
+        self.clock = EventClock()
+        self.rejected: Counter[str] = Counter()
+        self.faults: dict[Reason, str] = {}  # the latest example of each kind of rejected record
+        self._stored: dict[int, Position] | None = None  # by partition; kept while the source is still behind it
+        self._logged_s: dict[Reason, float] = {}
+
+    def attach(self, source: KafkaSource, reach_ms: int) -> None:
+        """Models may share a topic. The source starts at the earliest of their offsets."""
+        if self._stored is None:
+            self._stored = source.first_positions(self.topic, reach_ms)
+        for number, at in self._stored.items():
+            known = source.positions.get((self.topic, number))
+            if known is None or at.offset < known.offset:
+                source.positions[self.topic, number] = Position(at.offset, at.record_time_ms)
+
+    def decode(self, fetched: Fetched) -> Checked:
+        for number, at in (self._stored or {}).items():
+            fetched = fetched.where((fetched.partitions != number) | (fetched.offsets >= at.offset))
+        latest_ms = time.time() * 1000 + _MOST_AHEAD_MS
+        checked = check(self._decoder.decode(fetched.values()), self._schema, fetched.times_ms, latest_ms)
+        good = checked.reasons == Reason.NONE
+        newest_ms = np.full(fetched.partitions.max(initial=0) + 1, -np.inf)
+        np.maximum.at(newest_ms, fetched.partitions[good], checked.times_ms[good])
+        self.clock.observe({int(p): int(newest_ms[p]) for p in np.flatnonzero(np.isfinite(newest_ms))})
+        self._note_rejects(checked, fetched)
+        return checked
+
+    def positions(self, source: KafkaSource) -> dict[int, Position]:
+        read = {number: at for (topic, number), at in source.positions.items() if topic == self.topic}
+        self._stored = {
+            number: at
+            for number, at in (self._stored or {}).items()
+            if at.offset > read[number].offset and (self.topic, number) not in source.rewound
+        }
+        return read | self._stored
+
+    def to_json(self, source: KafkaSource) -> dict[str, Any]:
+        positions = {number: [at.offset, at.record_time_ms] for number, at in self.positions(source).items()}
+        return {"positions": positions, "clock": vars(self.clock), "rejected": self.rejected}
+
+    def restore(self, document: dict[str, Any]) -> None:
+        self._stored = {int(number): Position(*at) for number, at in document["positions"].items()}
+        newest_ms = {int(number): time_ms for number, time_ms in document["clock"]["newest_ms"].items()}
+        self.clock = EventClock(**document["clock"] | {"newest_ms": newest_ms})
+        self.rejected = Counter(document["rejected"])
+
+    def _note_rejects(self, checked: Checked, fetched: Fetched) -> None:
+        for reason, (index, fault) in checked.examples.items():
+            name = reason.name.lower()
+            self.rejected[name] += int(np.count_nonzero(checked.reasons == reason))
+            self.faults[reason] = fault
+            if time.monotonic() - self._logged_s.get(reason, -np.inf) > _LOG_EVERY_S:
+                self._logged_s[reason] = time.monotonic()
+                where = f"{self.topic} partition {fetched.partitions[index]} offset {fetched.offsets[index]}"
+                log.warning(
+                    "model %r rejected %s as %s (%d so far): %s", self.model, where, name, self.rejected[name], fault
+                )

@@ -1,0 +1,81 @@
+"""The monitor's own gauges and counters. docs/metrics.md lists them."""
+
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from consumers.kafka import KafkaSource
+from consumers.validation import Reason
+from monitor.calibrator_watch import CalibratorWatch
+from monitor.live import LiveModel
+
+HELP = {
+    "cbpe_predictions_total": "Predictions accepted.",
+    "cbpe_rejected_total": "Records rejected, by reason.",
+    "cbpe_late_predictions_total": "Predictions that came after this window had passed their time.",
+    "cbpe_series_overflow_total": "Predictions whose version or segment found no room under the cap.",
+    "cbpe_series": "Model versions and segments that are tracked.",
+    "cbpe_event_time_delay_seconds": "How far the model's time is behind the wall clock.",
+    "cbpe_calibrator_version": "The number, in the store, of the calibrator in use.",
+    "cbpe_calibrator_created_timestamp_seconds": "When the calibrator in use was made.",
+    "cbpe_calibrator_age_seconds": "The age of the calibrator in use.",
+    "cbpe_calibrator_store_up": "Whether the last look at the calibrator store found it reachable and whole.",
+    "cbpe_calibrator_store_errors_total": "Failed operations on the calibrator store, and unusable files.",
+    "cbpe_kafka_up": "Whether every topic can be read.",
+    "cbpe_kafka_lag_records": "Offsets not yet read. Absent while Kafka cannot be reached.",
+    "cbpe_kafka_lost_records_total": "Offsets that were deleted before they were read.",
+    "cbpe_last_refresh_timestamp_seconds": "When the gauges were last brought up to date.",
+}
+
+
+class Sample(NamedTuple):
+    name: str
+    labels: dict[str, str]
+    value: float
+
+
+def committed_counters(models: Sequence[LiveModel]) -> Iterator[Sample]:
+    """Taken at each commit. A counter that stepped back after a crash would look to Prometheus like a flood."""
+    for live in models:
+        model, engine = {"model": live.name}, live.engine
+        yield Sample("cbpe_predictions_total", model, engine.predictions)
+        for reason in (reason.name.lower() for reason in Reason if reason):
+            yield Sample("cbpe_rejected_total", model | {"reason": reason}, live.feed.rejected[reason])
+        for window in engine.windows:
+            yield Sample("cbpe_late_predictions_total", model | {"window": window}, engine.late[window])
+        for kind in "versions", "segments":
+            yield Sample("cbpe_series_overflow_total", model | {"kind": kind}, engine.series.overflow[kind])
+
+
+def health(models: Sequence[LiveModel], source: KafkaSource, watch: CalibratorWatch) -> Iterator[Sample]:
+    yield Sample("cbpe_last_refresh_timestamp_seconds", {}, time.time())
+    yield Sample("cbpe_calibrator_store_up", {}, watch.healthy)
+    yield Sample("cbpe_calibrator_store_errors_total", {}, watch.errors)
+    yield from _of_kafka(source)
+    for live in models:
+        yield from _of_model(live)
+
+
+def _of_kafka(source: KafkaSource) -> Iterator[Sample]:
+    yield Sample("cbpe_kafka_up", {}, source.cluster.reachable)
+    lags: dict[str, int] = {}
+    for (topic, _), lag in source.lag().items():
+        lags[topic] = lags.get(topic, 0) + lag
+    for topic, lag in lags.items():
+        yield Sample("cbpe_kafka_lost_records_total", {"topic": topic}, source.lost[topic])
+        if source.cluster.reachable:
+            yield Sample("cbpe_kafka_lag_records", {"topic": topic}, lag)
+
+
+def _of_model(live: LiveModel) -> Iterator[Sample]:
+    model, now_s = {"model": live.name}, time.time()
+    yield Sample("cbpe_series", model, len(live.engine.series.ids))
+    if live.engine.now_ms is not None:
+        yield Sample("cbpe_event_time_delay_seconds", model, max(0, now_s - live.engine.now_ms / 1000))
+    for version in (series.version for series in live.engine.series.ids if not series.segment):
+        if stored := live.supply.get(version):
+            labels = model | {"version": version}
+            yield Sample("cbpe_calibrator_created_timestamp_seconds", labels, stored.created_ms / 1000)
+            yield Sample("cbpe_calibrator_age_seconds", labels, now_s - stored.created_ms / 1000)
+            if stored.number:
+                yield Sample("cbpe_calibrator_version", labels, stored.number)

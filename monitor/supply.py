@@ -1,0 +1,147 @@
+"""Which calibrator serves which model version. None ever serves a version that it was not made for."""
+
+import logging
+import shlex
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+from threading import Thread
+
+import numpy as np
+
+from consumers.schema import Schema
+from core.calibrator import Calibrator
+from core.errors import InputError
+from core.rows import Rows
+from core.series import OTHER_VERSIONS
+from core.spline_fit import fit_rows
+from monitor.calibrator_format import StoredCalibrator
+from monitor.calibrator_store import CalibratorStore, describe
+from monitor.calibrator_watch import CalibratorWatch
+from monitor.config import Model
+from monitor.references import ReferenceRows, read_reference
+
+log = logging.getLogger(__name__)
+
+_STORE_PATIENCE_S = 5
+
+
+class Supply:
+    """A reference serves the version that it names, or else the first one seen. Subclasses keep the calibrators."""
+
+    def __init__(self, name: str, model: Model, schema: Schema, store_flags: list[str]) -> None:
+        self._name, self._model, self._classes, self._store_flags = name, model, schema.classes, store_flags
+        references = read_reference(Path(model.reference), schema, model.reference_version) if model.reference else []
+        self._unplaced = [(each.version, each.digest, self._fitted(each)) for each in references]
+        self.owners: dict[str, str] = {}  # the version that each unnamed reference went to, by its digest
+
+    def get(self, version: str) -> StoredCalibrator | None:
+        raise NotImplementedError
+
+    def place_references(self, first_seen: str | None = None) -> None:
+        unplaced, self._unplaced = self._unplaced, []
+        for named, digest, calibrator in unplaced:
+            version = named if named is not None else self.owners.get(digest, first_seen)
+            if version is None:
+                self._unplaced.append((named, digest, calibrator))
+                continue
+            if named is None and digest not in self.owners and version:
+                log.info(
+                    "the reference names no version, so it serves the first seen: %s", describe(self._name, version)
+                )
+            self.owners[digest] = version
+            self._offer(version, calibrator, f"fitted on {Path(self._model.reference or '').name}", digest)
+
+    def notice(self, rows: Rows) -> None:
+        if self._unplaced and len(rows) and rows.times_ms is not None:
+            first = np.argmin(rows.times_ms)
+            self.place_references("" if rows.versions is None else rows.versions.names[rows.versions.codes[first]])
+
+    def advice(self, version: str) -> str:
+        if version == OTHER_VERSIONS:
+            return f"these rows are of versions past the first {self._model.max_versions}; raise `max_versions`"
+        flags = [*self._store_flags, "--model", self._name, *(["--model-version", version] if version else [])]
+        command = shlex.join(["cbpe-monitor", "calibrate", "HOLDOUT_FILE", *flags])
+        return f"no calibrator for this version; run `{command}`, or set `assume_calibrated`"
+
+    def _offer(self, version: str, calibrator: Calibrator, reason: str, digest: str) -> None:
+        raise NotImplementedError
+
+    def _fitted(self, reference: ReferenceRows) -> Calibrator:
+        assert reference.rows.labels is not None
+        try:
+            return fit_rows(reference.rows.scores, reference.rows.labels, self._classes)
+        except InputError as error:
+            raise InputError(f"cannot calibrate on {self._model.reference}: {error}") from None
+
+
+class LiveSupply(Supply):
+    """Follows the store, and publishes the reference's calibrator to it."""
+
+    def __init__(self, name: str, model: Model, schema: Schema, store_flags: list[str], watch: CalibratorWatch):
+        super().__init__(name, model, schema, store_flags)
+        self._watch = watch
+        self._versions: set[str] = set()
+
+    def recall_owners(self, store: CalibratorStore) -> None:
+        """A monitor that has lost its state must not give an old reference to a new version."""
+        for named, digest, _ in self._unplaced:
+            if named is None and digest not in self.owners:
+                answer: Future[str | None] = Future()
+                Thread(target=self._ask_owner, args=(store, digest, answer), daemon=True).start()
+                with suppress(TimeoutError):
+                    if owner := answer.result(_STORE_PATIENCE_S):
+                        self.owners[digest] = owner
+
+    def follow(self, versions: set[str]) -> None:
+        for version in versions - self._versions - {OTHER_VERSIONS}:
+            self._watch.watch(self._name, version, self._classes)
+        for version in self._versions - versions - set(self.owners.values()):
+            self._watch.forget(self._name, version)
+        self._versions = versions
+
+    def is_settled(self, version: str) -> bool:
+        """Until the store has answered, it is too soon to say which calibrator a version has, if any."""
+        return version == OTHER_VERSIONS or self._watch.checked(self._name, version)
+
+    def get(self, version: str) -> StoredCalibrator | None:
+        return self._watch.get(self._name, version)
+
+    def _offer(self, version: str, calibrator: Calibrator, reason: str, digest: str) -> None:
+        self._watch.offer(self._name, version, calibrator, reason, digest)
+
+    def _ask_owner(self, store: CalibratorStore, digest: str, answer: "Future[str | None]") -> None:
+        try:
+            answer.set_result(store.version_with_digest(self._name, digest))
+        except InputError:  # the watch reports on the store
+            answer.set_result(None)
+
+
+class ReplaySupply(Supply):
+    """Writes nothing. It reads the store only for a version that no reference serves."""
+
+    def __init__(self, name: str, model: Model, schema: Schema, store_flags: list[str], store: CalibratorStore | None):
+        super().__init__(name, model, schema, store_flags)
+        self._store = store
+        self._known: dict[str, StoredCalibrator | None] = {}
+        self.place_references()
+
+    def get(self, version: str) -> StoredCalibrator | None:
+        if version not in self._known:
+            self._known[version] = self._in_store(version)
+        return self._known[version]
+
+    def advice(self, version: str) -> str:
+        if self._store or version == OTHER_VERSIONS:
+            return super().advice(version)
+        return "no calibrator for this version; give a --reference that has rows of it, or --assume-calibrated"
+
+    def _offer(self, version: str, calibrator: Calibrator, reason: str, digest: str) -> None:
+        self._known[version] = StoredCalibrator(self._name, version, 0, 0, reason, digest, calibrator)
+
+    def _in_store(self, version: str) -> StoredCalibrator | None:
+        if self._store is None:
+            return None
+        pinned = self._store.pinned(self._name, version)
+        usable = (each for each in self._store.history(self._name, version) if each.calibrator.classes == self._classes)
+        return next((each for each in usable if pinned in (None, each.number)), None)
