@@ -12,6 +12,8 @@ from core.expectation import Expectation, expect
 from core.intervals import FULL, Effort, draw_tallies
 from core.metrics import Metric
 
+_MOST_HELD = 0.965
+
 
 class Estimate(NamedTuple):
     """`lower` and `upper` bound, at 95%, the value that these very rows will show once all their labels are in."""
@@ -28,7 +30,8 @@ def estimate_metrics(
     if (expected.cells.outcomes != UNLABELLED).all():
         return {name: Estimate(value, value, value) for name, value in values.items()}
     tallies = draw_tallies(expected, belief, effort)
-    return {name: _bounded(value, metrics[name](tallies), metrics[name]) for name, value in values.items()}
+    classes = expected.cells.classes
+    return {name: _bounded(value, metrics[name](tallies), metrics[name], classes) for name, value in values.items()}
 
 
 def realized_metrics(cells: Cells, metrics: Mapping[str, Metric]) -> dict[str, float]:
@@ -44,11 +47,25 @@ def _defined(expected: Expectation, metrics: Mapping[str, Metric]) -> dict[str, 
     return {name: value for name, value in values.items() if np.isfinite(value)}
 
 
-def _bounded(value: float, simulated: Floats, metric: Metric) -> Estimate:
+def _middle(draws: Floats, rank: int) -> Floats:
+    """The sorted draws at `rank` from each end, unless ties make those hold too much: then the tails are uneven."""
+    lowers, uppers = draws[: 2 * rank - 1], draws[1 - 2 * rank :]
+    held = np.searchsorted(draws, uppers, side="right") - np.searchsorted(draws, lowers)
+    unevenness = np.abs(np.arange(len(held)) - (rank - 1))
+    best = np.lexsort((unevenness, np.maximum(held, _MOST_HELD * len(draws))))[0]
+    return np.array([lowers[best], uppers[best]])
+
+
+def _bounded(value: float, simulated: Floats, metric: Metric, classes: int) -> Estimate:
     draws = np.sort(simulated[1:][np.isfinite(simulated[1:])])
     rank = round((len(draws) + 1) / 40)
     if not rank:  # the labels will hardly ever define it, and then it could be anything
         return Estimate(value, float(metric.least), float(metric.most))
-    lost_by_merging = 0 if metric.of_decisions else value - simulated[0]
-    lower, upper = (draws[[rank - 1, -rank]] + lost_by_merging).tolist()
+    bounds = _middle(draws, rank)
+    if not metric.of_decisions:
+        # Classes are drawn apart, though a row that surprises one surprises another: in the limit of two, equally.
+        widening = 1 if classes == 2 else np.sqrt(classes / (classes - 1))
+        # Centring on the value restores what merging scores lost. A perfect result is perfect either way.
+        bounds = np.where(bounds >= metric.most, bounds, value + (bounds - simulated[0]) * widening)
+    lower, upper = bounds.tolist()
     return Estimate(value, min(value, max(lower, float(metric.least))), max(value, min(upper, float(metric.most))))

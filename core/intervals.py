@@ -25,7 +25,7 @@ class Effort:
     groups: int
 
 
-FULL, QUICK = Effort(399, 32), Effort(159, 12)
+FULL, QUICK = Effort(399, 32), Effort(159, 16)
 
 
 def draw_tallies(expected: Expectation, belief: Belief, effort: Effort = FULL) -> Tally:
@@ -42,12 +42,15 @@ def draw_tallies(expected: Expectation, belief: Belief, effort: Effort = FULL) -
     known_positives, known_negatives = expected.positives * groups.known, expected.negatives * groups.known
     moved = (drawn - groups.open_positives).reshape(len(drawn), -1)
     squared_error, log_error = (moved @ groups.mean(yes - no).ravel() for yes, no in row_errors(cells))
+    positives = (groups.sum(known_positives) + drawn).sum(axis=2)
+    negatives = (groups.sum(known_negatives) + np.maximum(groups.open_weights - drawn, 0)).sum(axis=2)
     return Tally(
         confusion(cells, known_positives, known_negatives) + open_confusion,
-        (groups.sum(known_positives) + drawn).sum(axis=2),
-        (groups.sum(known_negatives) + np.maximum(groups.open_weights - drawn, 0)).sum(axis=2),
+        positives,
+        negatives,
         expected.tally.squared_error + squared_error,
         expected.tally.log_error + log_error,
+        *groups.below_average_positive(positives, negatives),
     )
 
 
@@ -59,7 +62,8 @@ class _Groups:
         self.known = cells.outcomes != UNLABELLED
         self.shape = cells.scored_classes, 2, ranges
         was_predicted = cells.predicted == (1 if cells.classes == 2 else cells.scored)
-        index = cells.scored, was_predicted, _score_ranges(expected.tally, ranges)[cells.scored, expected.places]
+        self._ranges = _score_ranges(expected.tally, ranges)
+        index = cells.scored, was_predicted, self._ranges[cells.scored, expected.places]
         self._flat = np.ravel_multi_index(index, self.shape)
         self.open_weights = self.sum(cells.weights * ~self.known)
         self.open_positives = self.sum(expected.positives * ~self.known)
@@ -72,6 +76,18 @@ class _Groups:
     def mean(self, values: Floats) -> Floats:
         """Cells count by how much their labels can vary."""
         return self.sum(values * self._spread) / self._total_spread
+
+    def below_average_positive(self, positives: Floats, negatives: Floats) -> tuple[Floats, Floats]:
+        """The weight in each range that a positive there outranks: about half of the others, or none if all tie."""
+        tally, cells, shape = self.expected.tally, self.expected.cells, (self.shape[0], self.shape[2])
+        index = np.repeat(np.arange(shape[0]), self._ranges.shape[1]), self._ranges.ravel()
+        rows = (tally.positives + tally.negatives).ravel()
+        weights, tied_pairs = totals(rows, index, shape), totals(rows**2, index, shape)
+        own_pairs = self.sum(cells.squares).sum(axis=1)
+        share = np.clip((weights**2 - tied_pairs) / np.maximum(weights**2 - own_pairs, _TINY), 0, 1) / 2
+        others = np.maximum(positives - own_pairs / np.maximum(weights, _TINY), 0)
+        others[0] = positives[0]  # the expectation has no whole rows
+        return share * others, share * negatives
 
     def draw(self, belief: Belief, draws: int, random: np.random.Generator) -> Floats:
         """The open rows' positive weight, as [draw, *shape]."""
@@ -90,8 +106,13 @@ class _Groups:
 
 
 def _score_ranges(tally: Tally, ranges: int) -> Ints:
-    """[scored class, occupied bin]. No range holds much of the positives, of the negatives or of the scale."""
-    masses = np.stack([tally.positives, tally.negatives, tally.positives + tally.negatives > 0])
+    """[scored class, occupied bin]. No range holds much of the positives, of the negatives or of the scale.
+
+    The highest scores get ranges of a few rows each, as the rank of one positive there can decide average precision.
+    """
+    rows = tally.positives + tally.negatives
+    share_of_rank = rows / np.maximum(rows[:, ::-1].cumsum(axis=-1)[:, ::-1], _TINY)
+    masses = np.stack([tally.positives, tally.negatives, rows > 0, share_of_rank])
     shares = (masses / np.maximum(masses.sum(axis=-1, keepdims=True), _TINY)).mean(axis=0)
     return np.minimum(((shares.cumsum(axis=-1) - shares / 2) * ranges).astype(int), ranges - 1)
 

@@ -19,6 +19,9 @@ class Tally:
     negatives: Floats
     squared_error: Floats  # [...], summed over rows
     log_error: Floats
+    # Where a group merges distinct scores: the weight in it that ranks below its average positive, by side.
+    positives_below: Floats | float = 0.0
+    negatives_below: Floats | float = 0.0
 
     @cached_property
     def total(self) -> Floats:
@@ -93,10 +96,10 @@ def roc_auc(tally: Tally) -> Floats:
 
 
 def average_precision(tally: Tally) -> Floats:
-    positives, negatives = tally.positives[..., ::-1], tally.negatives[..., ::-1]
-    found = positives.cumsum(axis=-1)
-    precisions = found / np.maximum(found + negatives.cumsum(axis=-1), np.finfo(float).tiny)
-    return _mean_of_defined((positives * precisions).sum(axis=-1) / found[..., -1])
+    found, false = (side[..., ::-1].cumsum(axis=-1)[..., ::-1] for side in (tally.positives, tally.negatives))
+    ahead = found - tally.positives_below
+    precisions = ahead / np.maximum(ahead + (false - tally.negatives_below), np.finfo(float).tiny)
+    return _mean_of_defined((tally.positives * precisions).sum(axis=-1) / found[..., 0])
 
 
 def _count(actual: int, predicted: int, what: str) -> Metric:

@@ -89,7 +89,7 @@ class DriftModel:
     def belief(self, counts: LabelledCounts, start_ms: int, end_ms: int, histogram: Floats | None = None) -> Belief:
         """For the window [start, end), whose rows by [scored class, bin] are `histogram`, given the labels so far."""
         if not self.classes:
-            return self.base
+            return self._unlearned
         fresh = counts.since(self.fresh_from_ms)
         edges, span = fresh.block_edges(MOST_FRESH_BLOCKS), np.array([start_ms, end_ms], float)
         beliefs = [
@@ -97,6 +97,10 @@ class DriftModel:
             for scored, model in enumerate(self.classes)
         ]
         return Belief(*(np.stack(part) for part in zip(*beliefs, strict=True)))
+
+    @cached_property
+    def _unlearned(self) -> Belief:
+        return Belief(self.base.logits, _tempered(self.base.factors))
 
     @property
     def drift_deviation(self) -> float:
@@ -147,7 +151,7 @@ def _tempered(factors: Floats) -> Floats:
 
     The bound that such counts put on that side grows as the logarithm of the normal's deviation.
     """
-    deviations = np.linalg.norm(factors, axis=1, keepdims=True) + 1e-12
+    deviations = np.linalg.norm(factors, axis=-1, keepdims=True) + 1e-12
     return factors * (np.arcsinh(deviations) / deviations)
 
 

@@ -41,7 +41,8 @@ def wandering(seed, size=0.5):
 
 def test_with_nothing_to_learn_from_the_base_is_believed():
     base = Belief.at_face_value(1)
-    assert believe(DriftModel.fit(base, None, NO_LABELS), NO_LABELS, 0, 1) is base
+    belief = believe(DriftModel.fit(base, None, NO_LABELS), NO_LABELS, 0, 1)
+    assert np.array_equal(belief.logits, base.logits) and deviation(belief) == 0
 
 
 def test_still_streams_get_no_allowance_and_labels_shrink_the_doubt(world):
