@@ -33,6 +33,7 @@ def one_pane(span: Span, now_ms: int) -> Engine:
     for _ in range(RATE * span.pane_ms // 1000 // ROWS_AT_ONCE):
         scores = draw_scores(ROWS_AT_ONCE, random)[:, None]
         engine.add(Rows(scores, np.full(ROWS_AT_ONCE, now_ms), versions, (countries,)))
+    engine.advance(now_ms)
     return engine
 
 
