@@ -1,5 +1,6 @@
 """The real `cbpe-monitor` command as a child process, seen as Prometheus sees it."""
 
+import re
 import sys
 from pathlib import Path
 from urllib.error import HTTPError
@@ -11,6 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.harness.process import PATIENCE_S, Process, accepts_connections, free_address
 
 COMMAND = Path(sys.executable).with_name("cbpe-monitor")
+BULK = re.compile("#|cbpe_segment_|cbpe_estimated_")  # left out when a scrape explains a failure
 
 
 def http_get(address, path):
@@ -80,7 +82,7 @@ class Monitor(Process):
         try:
             return self.wait_for(lambda: condition(scrape := self.scrape()) and scrape, **wait_options)
         except TimeoutError as error:
-            error.add_note("\n".join(line for line in self.scrape().text.splitlines()[:400] if line[0] != "#"))
+            error.add_note("\n".join(line for line in self.scrape().text.splitlines() if not BULK.match(line)))
             raise
 
     def scrape_after(self, predictions, **labels):
