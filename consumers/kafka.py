@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 _BATCH = 10_000
 _WAIT_S = 0.1
+_METADATA_PATIENCE_S = 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,6 +167,8 @@ class KafkaSource:
 
     def _place_new_partitions(self) -> None:
         if new := self.cluster.survey.ends.keys() - self.positions.keys():
+            for topic in {topic for topic, _ in new}:  # or this consumer would not hear of them for five minutes
+                self._consumer.list_topics(topic, _METADATA_PATIENCE_S)
             for partition, offset in offsets_at(self._consumer, dict.fromkeys(new, OFFSET_BEGINNING)).items():
                 log.info("reading the new partition %s[%d]", *partition)
                 self.positions[partition] = Position(offset)
