@@ -80,7 +80,7 @@ def main() -> int:
     for rate in args.positive_rates:
         shares = coverage(rate, args.windows, args.trials, args.reference_rows, args.label_hours)
         print(f"{f'{rate:.0%} positives':20}", *(f"{size:>9,} " for size in args.windows))
-        flagged = np.mean(draw_rows(np.random.default_rng(0), 100_000, rate, 0, 1).scores >= LAYOUT.threshold)
+        flagged = float(np.mean(draw_rows(np.random.default_rng(0), 100_000, rate, 0, 1).scores >= LAYOUT.threshold))
         for name in METRICS:
             counted = flagged if name in OF_FLAGGED_ROWS else rate
             row = [(shares.get((size, name), np.nan), size * counted >= ENOUGH_POSITIVES) for size in args.windows]
