@@ -1,5 +1,6 @@
 """CSV, JSON Lines and Parquet files, as batches of columns."""
 
+import glob
 import io
 import json
 from collections.abc import Iterator, Sequence
@@ -64,20 +65,30 @@ class _Csv:
     def __init__(self, path: Path) -> None:
         import duckdb
 
+        self._path = path
         self._connection = duckdb.connect(config={"autoinstall_known_extensions": False})
         options: dict[str, Any] = {"all_varchar": True, "header": True, "store_rejects": True, "comment": ""}
-        self._relation = self._connection.read_csv(str(path), **options)
+        options |= {"quotechar": '"', "escapechar": '"'}  # left to guess, it misses quotes that start late in a file
+        # DuckDB would take the name as a pattern, and a folder such as `score=1` as a column.
+        self._relation = self._connection.read_csv(glob.escape(str(path)), hive_partitioning=False, **options)
         self.names = self._relation.columns
 
     def batches(self, names: Sequence[str]) -> Iterator[Records]:
         quoted = ", ".join('"{}"'.format(name.replace('"', '""')) for name in names)
         for batch in self._relation.project(quoted).to_arrow_reader(_BATCH_ROWS):
             yield _records(pa.table(batch), names)
+        self._refuse_if_fault_spreads()
         query = "select count(distinct line), min(line), arg_min(error_message, line) from reject_errors"
         ((broken, line, fault),) = self._connection.execute(query).fetchall()
         if broken:
             example = {Reason.MALFORMED: (-1, f"line {line}: {fault}")}
             yield Records({}, np.full(broken, Reason.MALFORMED, np.int8), example)
+
+    def _refuse_if_fault_spreads(self) -> None:
+        """An open quote swallows the lines after it, and a wrong encoding drops every row of some segments."""
+        query = "select line, error_message from reject_errors where error_type in (?, ?) order by line"
+        if found := self._connection.execute(query, ["UNQUOTED VALUE", "INVALID ENCODING"]).fetchone():
+            raise InputError(f"cannot read {self._path}, line {found[0]}: {found[1]}")
 
 
 class _JsonLines:

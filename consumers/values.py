@@ -14,22 +14,24 @@ from core.bins import Floats, Mask
 from core.rows import Categories
 
 LONGEST_NAME = 200
+_NAN = "nan"  # as text, which is what it becomes beside values of other types
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_FIRST_EPOCH = 1e8  # 1973; a smaller number is a spreadsheet's date, a YYYYMMDD or a way to say "none"
 _LAST_MS = 9e12  # the year 2255, where nanoseconds stop fitting 64 bits
 
 
 def column_of(values: Sequence[Any]) -> pa.Array:
     """Values of mixed types become text, which every reader below understands."""
-    try:
-        return pa.array(values)
-    except (pa.ArrowException, OverflowError, UnicodeError):
-        return pa.array([None if value is None else _text_of(value) for value in values], pa.string())
+    with suppress(pa.ArrowException, OverflowError, UnicodeError):
+        if not _hides_booleans(column := pa.array(values), values):
+            return column
+    return pa.array([None if value is None else _text_of(value) for value in values], pa.string())
 
 
 def blanks(column: pa.Array) -> Mask:
     blank = pc.is_null(column, nan_is_null=True)
     if _is_text(column):
-        blank = pc.or_kleene(blank, pc.equal(pc.utf8_trim_whitespace(column), ""))
+        blank = pc.or_kleene(blank, pc.is_in(pc.utf8_trim_whitespace(column), pa.array(["", _NAN])))
     return blank.to_numpy(zero_copy_only=False)
 
 
@@ -68,13 +70,14 @@ def categories(column: pa.Array) -> Categories:
     if pa.types.is_null(column.type):
         return Categories.blank(len(column))
     encoded = pc.dictionary_encode(column, null_encoding="encode")
-    names = [name[:LONGEST_NAME] for name in as_text(encoded.dictionary).fill_null("").to_pylist()]
+    texts = as_text(encoded.dictionary).to_pylist()
+    names = ["" if text in (None, _NAN) else text[:LONGEST_NAME] for text in texts]
     return Categories(encoded.indices.to_numpy(), names)
 
 
 def as_text(column: pa.Array) -> pa.Array:
     if pa.types.is_floating(column.type):  # whole numbers that pandas made floats read as they were written
-        return pa.array([None if v is None or v != v else _text_of(v) for v in column.to_pylist()], pa.string())
+        return pa.array([None if v is None else _text_of(v) for v in column.to_pylist()], pa.string())
     return column.cast(pa.string())
 
 
@@ -82,6 +85,14 @@ def canonical_label(text: str) -> str:
     """`true`, `1`, `1.0` and `TRUE` are one label."""
     folded = re.sub(r"^(-?\d+)[.,]0*$", r"\1", text.strip().casefold())
     return {"true": "1", "false": "0", "yes": "1", "no": "0"}.get(folded, folded)
+
+
+def _hides_booleans(column: pa.Array, values: Sequence[Any]) -> bool:
+    """Among floats, Arrow takes a boolean for 0 or 1. Only those are looked at, as they are usually few."""
+    if not pa.types.is_floating(column.type):
+        return False
+    floats = column.to_numpy(zero_copy_only=False)
+    return bool in map(type, map(values.__getitem__, np.flatnonzero((floats == 0) | (floats == 1)).tolist()))
 
 
 def _is_text(column: pa.Array) -> bool:
@@ -107,8 +118,8 @@ def _parsed_times(text: pa.Array) -> pa.Array:
 def _epoch_ms(epoch: Floats) -> Floats:
     with np.errstate(over="ignore"):
         per_ms = np.select([epoch < 1e11, epoch < 1e14, epoch < 1e17], [0.001, 1, 1e3], 1e6)
-        # As a float, 0.123 s is a hair under 123 ms. A negative epoch is some producer's way to say "none".
-        return np.where(epoch >= 0, np.floor(epoch / per_ms + 5e-4), np.nan)
+        # As a float, 0.123 s is a hair under 123 ms.
+        return np.where(epoch >= _FIRST_EPOCH, np.floor(epoch / per_ms + 5e-4), np.nan)
 
 
 def _iso_ms(text: str | None) -> float:
