@@ -60,7 +60,7 @@ class Counts:
         """Gaps between keys, counts and any weights as 8-byte words, laid out by byte so that zeros compress."""
         counts = self.values[0].astype("<i8")
         words = np.vstack([np.diff(self.keys, prepend=0), (counts << 1) ^ (counts >> 63), self.values[1:].view("<i8")])
-        planes = words.astype("<i8", copy=False).view(np.uint8).reshape(len(words), -1, 8).transpose(0, 2, 1)
+        planes = np.ascontiguousarray(words, "<i8").view(np.uint8).reshape(len(words), -1, 8).transpose(0, 2, 1)
         bits = np.bitwise_or.reduce(words, axis=1).astype("<i8").view(np.uint8).reshape(-1, 8)
         return zlib.compress(bits.tobytes() + planes[bits > 0].tobytes(), 1)
 
