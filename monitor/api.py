@@ -60,6 +60,8 @@ def estimate(
         raise InputError("give one of: reference_scores with reference_labels, a calibrator, or assume_calibrated=True")
     if not 0 <= threshold <= 1:
         raise InputError(f"threshold must be from 0 to 1, not {threshold}")
+    if calibrator is not None and (positive is not None or classes is not None):
+        raise InputError("a calibrator has its own classes: give `positive` or `classes` to SplineCalibrator instead")
     if has_reference:
         if reference_scores is None or reference_labels is None:
             raise InputError("give both reference_scores and reference_labels")
@@ -78,6 +80,8 @@ def estimate(
         labelled = layout.count(replace(rows, labels=_indexes(labels, known, len(rows))))
         realized = realized_metrics(layout.cells(labelled), questions.metrics)
     findings = find(layout.cells(layout.count(rows)), belief, questions)
+    if not findings.estimated:
+        raise InputError("every weight is 0")
     return Performance(**vars(findings), predictions=len(rows), realized=realized)
 
 
@@ -89,6 +93,8 @@ def _classes_and_belief(
             raise InputError("calibrator must be a fitted SplineCalibrator")
         return calibrator.classes_.tolist(), calibrator.calibrator_.belief
     known = list(range(max(columns, 2)) if classes is None else classes)
+    if len(set(known)) < max(len(known), 2):
+        raise InputError(f"classes must be two or more distinct labels, not {known}")
     if positive is not None and known[1:] != [positive]:
         raise InputError("with assume_calibrated, name a binary model's labels as classes=[negative, positive]")
     return known, Belief.at_face_value(scored_classes(len(known)))

@@ -10,6 +10,8 @@ from core.calibrator import scored_classes
 from core.errors import InputError
 from core.rows import SUM_TOLERANCE
 
+_MOST_WEIGHT = 1e50  # some metrics take a sum of weights to the fourth power
+
 
 def _numbers(values: ArrayLike, what: str) -> Floats:
     try:
@@ -59,6 +61,6 @@ def weights_of(given: ArrayLike, rows: int, name: str = "sample_weight") -> Floa
     weights = _numbers(given, name)
     if weights.shape != (rows,):
         raise InputError(f"there are {rows} rows of scores, but {name} has shape {weights.shape}")
-    if not (np.isfinite(weights) & (weights >= 0)).all():
-        raise InputError(f"{name} must be finite and not negative")
+    if not ((weights >= 0) & (weights <= _MOST_WEIGHT)).all():
+        raise InputError(f"{name} must be finite and not negative, and at most {_MOST_WEIGHT:.0e}")
     return weights
