@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import urlsplit
 
 from core.errors import InputError
 from core.evaluation import Evaluation
@@ -63,14 +62,17 @@ def serving(listen: str, latest: Callable[[], Snapshot]) -> Iterator[str]:
     class Handler(BaseHTTPRequestHandler):
         timeout = 30
 
+        def handle(self) -> None:
+            with suppress(ConnectionError):  # probes and scrapers hang up at any point
+                super().handle()
+
         def do_GET(self) -> None:
-            status, content_type, body = pages.get(urlsplit(self.path).path)
-            with suppress(ConnectionError):
-                self.send_response(status)
-                self.send_header("Content-Type", content_type)
-                self.send_header("Content-Length", str(len(body)))
-                self.end_headers()
-                self.wfile.write(body)
+            status, content_type, body = pages.get(self.path.partition("?")[0])
+            self.send_response(status)
+            self.send_header("Content-Type", content_type)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
 
         def log_message(self, format: str, *args: object) -> None:
             """Scrapes are not news."""
