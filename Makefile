@@ -52,7 +52,7 @@ $(UV):
 	$(BIN)/pip install --quiet uv==$(UV_VERSION)
 
 $(INSTALLED): pyproject.toml requirements.lock | $(UV)
-	$(UV) pip install --quiet --python $(BIN)/python --constraints requirements.lock --editable ".[dev]"
+	$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python --constraints requirements.lock --editable ".[dev]"
 	touch $@
 
 $(KAFKA): tests/harness/pom.xml

@@ -19,8 +19,9 @@ _Tree = dict[str | int, "_Tree | str"]  # a leaf is its path
 class JsonDecoder:
     """Reads only the given paths, and skips the rest of each message unparsed."""
 
-    def __init__(self, paths: Sequence[str], numeric: Iterable[str] = ()) -> None:
-        self._numeric = set(numeric)
+    def __init__(self, paths: Sequence[str], numeric: Iterable[str] = (), loose: Iterable[str | None] = ()) -> None:
+        """A list or an object at a `loose` path is read as text, and does not make the record bad."""
+        self._numeric, self._loose = set(numeric), set(loose)
         self._attributes: dict[str, str] = {}
         self._type = self._struct(_tree(paths), "")
         self._decode = msgspec.json.Decoder(self._type).decode
@@ -67,6 +68,8 @@ class JsonDecoder:
         if isinstance(node, dict):
             return self._struct(node, f"{attribute}.") | None
         self._attributes[node] = attribute
+        if node in self._loose:
+            return Any
         return float | str | None if node in self._numeric else str | int | float | bool | None
 
 

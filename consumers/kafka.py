@@ -44,6 +44,9 @@ class Fetched:
     def values(self) -> list[bytes | None]:
         return list(map(Message.value, self.messages))
 
+    def keys(self) -> list[bytes | None]:
+        return list(map(Message.key, self.messages))
+
     def times_ms(self) -> Ints:
         return np.fromiter(map(itemgetter(1), map(Message.timestamp, self.messages)), np.int64)
 
@@ -68,11 +71,11 @@ class KafkaSource:
         self._mid_stream: set[Partition] = set()  # has given a record since it last reached its end
         self._last_error = ""
 
-    def first_positions(self, topic: str, reach_ms: int) -> dict[int, Position]:
-        """Where a reader with no state starts: this far before the topic's newest records."""
+    def first_positions(self, topic: str, reach_ms: int, leader: str) -> dict[int, Position]:
+        """Where a reader with no state starts: this far before the newest records of the topic `leader`."""
         ends = {partition: end for partition, end in self.cluster.survey.ends.items() if partition[0] == topic}
         try:
-            start_ms = self._time_of_newest(ends) - reach_ms
+            start_ms = self._time_of_newest([each for each in self.cluster.survey.ends if each[0] == leader]) - reach_ms
             found = offsets_at(self._consumer, dict.fromkeys(ends, start_ms if start_ms > 0 else OFFSET_BEGINNING))
         except KafkaException as error:
             raise InputError(f"cannot find where to start in {topic!r}: {self.cluster.describe(error)}") from None

@@ -14,7 +14,7 @@ _CLASS = "{class}"
 
 
 class Fields(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    """Paths such as `output.probabilities[1]`. A field whose path is None is not read."""
+    """Paths such as `output.probabilities[1]`. A field whose path is None or empty is not read."""
 
     score: str = "score"
     timestamp: str | None = "timestamp"
@@ -22,6 +22,7 @@ class Fields(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
     weight: str | None = None
     prediction: str | None = None
     label: str | None = "label"
+    id: str | None = "id"
 
     @property
     def score_pattern(self) -> tuple[str, str]:
@@ -42,6 +43,11 @@ class Schema:
         before, after = self.fields.score_pattern
         each_class = [before + escaped(name) + after for name in self.classes]
         return [self.fields.score] if self.classes == BINARY else each_class
+
+    @property
+    def label_paths(self) -> list[str]:
+        """Of a record that is a label."""
+        return list(dict.fromkeys(filter(None, (self.fields.id, self.fields.timestamp, self.fields.label))))
 
     @cached_property
     def paths(self) -> list[str]:

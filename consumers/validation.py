@@ -3,17 +3,22 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import Generic, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from consumers import values
+from consumers.ids import hashed_ids
 from consumers.schema import BINARY, Schema
 from core.bins import Floats, Ints, Mask
-from core.rows import SUM_TOLERANCE, UNKNOWN, Rows
+from core.labels.join import Labels
+from core.rows import NO_ID, SUM_TOLERANCE, UNKNOWN, Rows
 
 _MOST_WEIGHT = 1e15
 _UNREADABLE = -2
+
+Good = TypeVar("Good", Rows, Labels)
 
 
 class Reason(IntEnum):
@@ -30,6 +35,7 @@ class Reason(IntEnum):
     BAD_WEIGHT = 8
     BAD_PREDICTION = 9
     BAD_LABEL = 10
+    MISSING_ID = 11
 
 
 @dataclass(eq=False)
@@ -47,48 +53,84 @@ class Records:
         """A record keeps the first reason that it is given."""
         if bad.any() and len(newly := np.flatnonzero(bad & (self.reasons == Reason.NONE))):
             self.reasons[newly] = reason
-            value = self.column(path)[newly[0]].as_py()
+            cell = self.column(path)[newly[0]]
+            value = cell.value if pa.types.is_temporal(cell.type) else cell.as_py()  # a time may be out of range
             shown = "missing" if value in (None, "") else f"{value!r:.60}, {fault}"
             self.examples.setdefault(reason, (int(newly[0]), f"{path} is {shown}"))
 
 
 @dataclass(frozen=True, eq=False)
-class Checked:
-    rows: Rows  # the good records, in order
+class Checked(Generic[Good]):
+    rows: Good  # the good records, in order
     reasons: Ints  # [record]
     examples: dict[Reason, tuple[int, str]]
     times_ms: Floats  # [record], NaN where there is none
+    bad_labels: tuple[int, str] = 0, ""  # how many good predictions had a label that cannot be read, and one's fault
+
+
+@dataclass(frozen=True)
+class Envelope:
+    """What Kafka knows of each record, for those that lack their own time or id. Each is fetched only if needed."""
+
+    times_ms: Callable[[], Ints]
+    keys: Callable[[], list[bytes | None]]
+    latest_ms: float
 
 
 def check(
-    records: Records,
-    schema: Schema,
-    default_times_ms: Callable[[], Ints] | None = None,
-    latest_ms: float = np.inf,
-    needs_times: bool = True,
-) -> Checked:
-    scores = _scores(records, schema)
-    times = _times(records, schema.fields.timestamp, default_times_ms, latest_ms, needs_times)
-    fields, present = (
-        schema.fields,
-        {path for path, column in records.columns.items() if column.null_count < len(column)},
-    )
+    records: Records, schema: Schema, envelope: Envelope | None = None, is_reference: bool = False
+) -> Checked[Rows]:
+    """A reference needs no times, but its labels must be readable. For a prediction it is the other way round."""
+    fields, scores = schema.fields, _scores(records, schema)
+    times = _times(records, fields.timestamp, envelope, needed=not is_reference)
+    present = {path for path, column in records.columns.items() if column.null_count < len(column)}
     weights = _weights(records, fields.weight) if fields.weight else None
     predicted = (
         _classes(records, schema, fields.prediction, Reason.BAD_PREDICTION) if fields.prediction in present else None
     )
-    labels = _classes(records, schema, fields.label, Reason.BAD_LABEL) if fields.label in present else None
+    of_labels = records if is_reference else Records(records.columns, records.reasons.copy())
+    labels = _classes(of_labels, schema, fields.label, Reason.BAD_LABEL) if fields.label in present else None
     good = records.reasons == Reason.NONE
     rows = Rows(
         scores,
-        np.nan_to_num(times).astype(np.int64) if needs_times or not np.isnan(times[good]).any() else None,
+        None if np.isnan(times[good]).any() else np.nan_to_num(times).astype(np.int64),
         values.categories(records.column(fields.version)) if fields.version in present else None,
         tuple(values.categories(records.column(path)) for path in schema.segments),
         weights,
         predicted,
         labels,
+        _ids(records, fields.id, envelope) if fields.id else None,
     )
-    return Checked(rows if good.all() else rows[np.flatnonzero(good)], records.reasons, records.examples, times)
+    bad_labels = int((of_labels.reasons != records.reasons).sum()), of_labels.examples.get(Reason.BAD_LABEL, (0, ""))[1]
+    return Checked(
+        rows if good.all() else rows[np.flatnonzero(good)], records.reasons, records.examples, times, bad_labels
+    )
+
+
+def check_labels(records: Records, schema: Schema, envelope: Envelope | None = None) -> Checked[Labels]:
+    """A null label, or a tombstone, withdraws an earlier one. With no label field, every record is a positive."""
+    fields, is_tombstone = schema.fields, records.reasons == Reason.EMPTY
+    records.reasons[is_tombstone] = Reason.NONE
+    records.examples.pop(Reason.EMPTY, None)
+    ids = _ids(records, fields.id, envelope)
+    records.reject(ids == NO_ID, Reason.MISSING_ID, fields.id, "which is no id")
+    times = _times(records, fields.timestamp, envelope, needed=True)
+    if fields.label:
+        found = _classes(records, schema, fields.label, Reason.BAD_LABEL)
+    else:
+        found = np.where(is_tombstone, UNKNOWN, 1).astype(np.int8)
+    labels = Labels(ids, np.nan_to_num(times).astype(np.int64), found)
+    return Checked(labels[records.reasons == Reason.NONE], records.reasons, records.examples, times)
+
+
+def _ids(records: Records, path: str | None, envelope: Envelope | None) -> Ints:
+    ids = hashed_ids(records.column(path))
+    if envelope is not None and len(lacking := np.flatnonzero(ids == NO_ID)):
+        keys = envelope.keys()
+        ids[lacking] = hashed_ids(
+            pa.array([(keys[n] or b"").decode(errors="backslashreplace") for n in lacking.tolist()])
+        )
+    return ids
 
 
 def _scores(records: Records, schema: Schema) -> Floats:
@@ -105,12 +147,10 @@ def _scores(records: Records, schema: Schema) -> Floats:
     return scores
 
 
-def _times(
-    records: Records, path: str | None, get_defaults_ms: Callable[[], Ints] | None, latest_ms: float, needed: bool
-) -> Floats:
-    times = values.times_ms(records.column(path))
-    if get_defaults_ms is not None and np.isnan(times).any():
-        defaults_ms = get_defaults_ms()
+def _times(records: Records, path: str | None, envelope: Envelope | None, needed: bool) -> Floats:
+    times, latest_ms = values.times_ms(records.column(path)), envelope.latest_ms if envelope else np.inf
+    if envelope is not None and np.isnan(times).any():
+        defaults_ms = envelope.times_ms()
         times = np.where(values.blanks(records.column(path)) & (defaults_ms >= 0), defaults_ms, times)
     if needed:
         records.reject(np.isnan(times), Reason.BAD_TIMESTAMP, path, "not an ISO 8601 or epoch time")
@@ -132,7 +172,7 @@ def _classes(records: Records, schema: Schema, path: str | None, reason: Reason)
     records.reject(
         indexes == _UNREADABLE, reason, path, fault if schema.classes == BINARY else "not one of the classes"
     )
-    return indexes
+    return np.maximum(indexes, UNKNOWN)
 
 
 def _class_index(name: str, schema: Schema) -> int:

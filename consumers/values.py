@@ -23,7 +23,8 @@ _LAST_MS = 9e12  # the year 2255, where nanoseconds stop fitting 64 bits
 def column_of(values: Sequence[Any]) -> pa.Array:
     """Values of mixed types become text, which every reader below understands."""
     with suppress(pa.ArrowException, OverflowError, UnicodeError):
-        if not _hides_booleans(column := pa.array(values), values):
+        column = pa.array(values)
+        if not (pa.types.is_nested(column.type) or _hides_booleans(column, values)):
             return column
     return pa.array([None if value is None else _text_of(value) for value in values], pa.string())
 

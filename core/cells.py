@@ -5,10 +5,11 @@ moves to another outcome when its label is known.
 """
 
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 
-from core.bins import BINS, Floats, Ints, bin_of
+from core.bins import BINS, Floats, Ints, Mask, bin_of
 from core.calibrator import scored_classes
 from core.counts import Counts
 from core.rows import UNKNOWN, Rows
@@ -37,6 +38,19 @@ class Cells:
     @property
     def rows(self) -> int:
         return int(self.counts[self.scored == 0].sum())
+
+    @property
+    def labelled_rows(self) -> int:
+        return int(self.counts[(self.scored == 0) & (self.outcomes != UNLABELLED)].sum())
+
+    @property
+    def was_predicted(self) -> Mask:
+        """Whether the cell's scored class is the one that the model chose."""
+        return self.predicted == (1 if self.classes == 2 else self.scored)
+
+    def histogram(self) -> Floats:
+        """Rows by [scored class, bin]."""
+        return totals(self.counts, (self.scored, self.bins), (self.scored_classes, BINS))
 
     def __getitem__(self, index: Ints | np.ndarray) -> "Cells":
         return Cells(self.classes, *(column[index] for name, column in vars(self).items() if name != "classes"))
@@ -89,10 +103,25 @@ class Layout:
         keys = self.keys(0, bin_of(rows.scores), self.decisions(rows), rows.labels)
         return Counts.of(keys.ravel(), self.values(rows.weights))
 
+    def of_series(self, counts: Counts, series: int) -> Counts:
+        """One series' counts, as series 0."""
+        part = counts.between(series * self.series_size, (series + 1) * self.series_size)
+        return Counts(part.keys - series * self.series_size, part.values)
+
+    def labelled(self, counts: Counts) -> Counts:
+        return counts.where(counts.keys % _OUTCOMES != UNLABELLED)
+
+    def unlabelled(self, counts: Counts) -> Counts:
+        """The same rows, with their labels forgotten."""
+        return Counts.of(counts.keys - counts.keys % _OUTCOMES, counts.values)
+
+    def with_missing_as_negative(self, counts: Counts) -> Counts:
+        return Counts.of(counts.keys + NEGATIVE * (counts.keys % _OUTCOMES == UNLABELLED), counts.values)
+
     def cells(self, counts: Counts, series: int = 0) -> Cells:
-        part = counts.between(series * self.series_size, (series + 1) * self.series_size).occupied()
+        part = self.of_series(counts, series).occupied()
         shape = self.scored_classes, BINS, self.classes, _OUTCOMES
-        scored, bins, predicted, outcomes = np.unravel_index(part.keys - series * self.series_size, shape)
+        scored, bins, predicted, outcomes = np.unravel_index(part.keys, shape)
         rows, weights, squares = part.values if self.weighted else [part.values[0]] * 3
         return Cells(self.classes, scored, bins, predicted, outcomes, rows, weights, squares)
 
@@ -100,3 +129,8 @@ class Layout:
 def coarsened(bins: Ints) -> Ints:
     """Four bins as one, for segments, which are many. Runs lean low and high by turns, so the errors cancel."""
     return (bins & ~3) + 1 + ((bins >> 2) & 1)
+
+
+def totals(values: Floats, index: tuple[Ints | Mask, ...], shape: tuple[int, ...]) -> Floats:
+    """Sum the values into an array of this shape, each at its index."""
+    return np.bincount(np.ravel_multi_index(index, shape), values, prod(shape)).astype(float, copy=False).reshape(shape)

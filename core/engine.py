@@ -1,18 +1,27 @@
-"""One model's windows. What they hold depends on the rows and the time, never on how the rows were batched."""
+"""One model's windows and ledgers. What they hold depends on the rows, labels and time, never on their batching."""
 
 import json
-from collections import Counter
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from math import gcd
 
 import numpy as np
 
 from core.bins import Floats, Ints, bin_of
 from core.cells import Cells, Layout, coarsened
-from core.rows import Rows
+from core.columns import Columns
+from core.counts import Counts
+from core.labels.ledger import LabelTime
+from core.labels.settings import LabelPolicy
+from core.pane import counts_by_pane
+from core.rows import UNKNOWN, Rows
 from core.series import NO_SERIES, REJECTS, Series, SeriesTable
+from core.version import Version
 from core.window import Span, Window
 
 _MOST_PENDING_KEYS = 1_000_000
+
+_Entries = tuple[Ints, Ints, Floats | None]  # times, keys and values
 
 
 @dataclass(frozen=True)
@@ -22,90 +31,167 @@ class Plan:
     segments: tuple[str, ...] = ()
     max_versions: int = 100
     max_segments: int = 2000
+    labels: LabelPolicy = field(default_factory=LabelPolicy)
+    period_ms: int | None = None  # of the ledgers; by default, the longest that divides every window
+
+
+@dataclass(frozen=True, eq=False)
+class Placed(Columns):
+    """Where rows were counted, which is all that it takes to count them otherwise when a label comes."""
+
+    times_ms: Ints
+    series: Ints  # [row, the version and then each segment]
+    bins: Ints  # [row, scored class]
+    predicted: Ints
+    weights: Floats | None
 
 
 class Engine:
     def __init__(self, plan: Plan) -> None:
-        self.layout = plan.layout
+        self.layout, self.policy = plan.layout, plan.labels
         self.windows = {span.name: Window(span, plan.layout.measures) for span in plan.spans}
+        self.longest_ms = max(span.length_ms for span in plan.spans)
+        self.period_ms = plan.period_ms or gcd(*(span.length_ms for span in plan.spans))
         self.series = SeriesTable(plan.segments, plan.max_versions, plan.max_segments)
+        self.versions: dict[int, Version] = {}  # by series id
+        self.expects_labels = plan.labels.is_joined  # until then, ledgers would cost and say nothing
         self.now_ms: int | None = None
         self.predictions = 0
         self.late: Counter[str] = Counter()  # rows that came after the window of this name had passed them
-        self._pending: list[tuple[Ints, Ints, Floats | None]] = []  # times, keys and values, to be counted at once
+        self._pending: defaultdict[tuple[int, bool], list[_Entries]] = defaultdict(list)  # by sign, and for ledgers
         self._pending_keys = 0
 
-    def add(self, rows: Rows) -> None:
+    def add(self, rows: Rows) -> Placed | None:
         if not len(rows):
-            return
+            return None
         times_ms = rows.times_ms
         assert times_ms is not None
         self.predictions += len(rows)
+        self.expects_labels |= rows.labels is not None and bool((rows.labels != UNKNOWN).any())
         for name, window in self.windows.items():
             self.late[name] += int(np.count_nonzero(times_ms < window.start_ms))
-        bins, predicted = bin_of(rows.scores), self.layout.decisions(rows)
-        for position, ids in enumerate(self.series.assign(rows, times_ms)):
-            kept = slice(None) if ids.min() != NO_SERIES else np.flatnonzero(ids != NO_SERIES)
-            keys = self.layout.keys(ids[kept], coarsened(bins[kept]) if position else bins[kept], predicted[kept])
-            values = self.layout.values(None if rows.weights is None else rows.weights[kept])
-            self._queue(np.repeat(times_ms[kept], self.layout.scored_classes), keys.ravel(), values)
+        series = np.column_stack(self.series.assign(rows, times_ms))
+        placed = Placed(times_ms, series, bin_of(rows.scores), self.layout.decisions(rows), rows.weights)
+        self._queue_rows(placed, rows.labels, 1)
+        return placed
+
+    def relabel(self, placed: Placed, old_labels: Ints, new_labels: Ints) -> None:
+        self._queue_rows(placed, new_labels, 1)
+        self.retract(placed, old_labels)
+
+    def retract(self, placed: Placed, labels: Ints) -> None:
+        self._queue_rows(placed, labels, -1)
 
     def add_rejects(self, times_ms: Ints, reasons: Ints) -> None:
         """Reasons are small whole numbers, of the caller's choosing."""
         values = np.ones((self.layout.measures, len(reasons))) if self.layout.weighted else None
-        self._queue(times_ms, REJECTS * self.layout.series_size + reasons.astype(np.int64), values)
+        self._queue((times_ms, REJECTS * self.layout.series_size + reasons.astype(np.int64), values), 1, False)
 
-    def advance(self, now_ms: int) -> None:
-        """Move every window up to this time, and bring its total up to date."""
+    def advance(self, now_ms: int, label_time: LabelTime | None = None) -> None:
+        """Move every window up to this time, and bring every total and verdict up to date."""
         self.now_ms = now_ms if self.now_ms is None else max(self.now_ms, now_ms)
         for window in self.windows.values():
             window.advance(self.now_ms)
+        self.review(label_time or LabelTime(self.now_ms))
+        self.series.expire(min(window.start_ms for window in self.windows.values()), self.kept_from_ms)
+        self.versions = {id_: self.versions[id_] for id_ in self.series.versions().values() if id_ in self.versions}
+
+    def review(self, label_time: LabelTime) -> None:
         self._count_pending()
-        self.series.expire(min(window.start_ms for window in self.windows.values()))
+        for version in self.versions.values() if self.expects_labels else ():
+            version.ledger.review(label_time, self.kept_from_ms)
+
+    @property
+    def kept_from_ms(self) -> int:
+        """A window is kept in the ledgers until the last of its rows can get no more labels."""
+        return -(2**62) if self.now_ms is None else self.now_ms - self.policy.horizon_ms - self.longest_ms
+
+    def version(self, name: str) -> Version:
+        return self._version(self.series.id_of(Series(name)))
+
+    def counts(self, series: Series, window: str) -> Counts:
+        return self.layout.of_series(self.windows[window].total, self.series.id_of(series))
 
     def cells(self, series: Series, window: str) -> Cells:
-        return self.layout.cells(self.windows[window].total, self.series.ids.get(series, NO_SERIES))
+        return self.layout.cells(self.counts(series, window))
 
     def rejects(self, window: str) -> Counter[int]:
-        counts = self.windows[window].total.between(REJECTS, self.layout.series_size)
+        counts = self.layout.of_series(self.windows[window].total, REJECTS)
         return Counter(dict(zip(counts.keys.tolist(), map(int, counts.values[0]), strict=True)))
 
     def rows(self, window: str) -> int:
         """Of all versions together."""
-        total, size = self.windows[window].total, self.layout.series_size
-        firsts = (id_ * size for series, id_ in self.series.ids.items() if not series.segment)
-        counted = sum(total.between(first, first + size).values[0].sum() for first in firsts)
+        counted = sum(self.counts(Series(version), window).values[0].sum() for version in self.series.versions())
         return int(counted) // self.layout.scored_classes
 
     def stored(self) -> dict[str, bytes]:
         """Everything that `restore` needs. A part that has not changed is the same object as last time."""
         self._count_pending()
-        summary = {"now_ms": self.now_ms, "predictions": self.predictions, "late": self.late, **self.series.to_json()}
+        summary = {name: getattr(self, name) for name in _STORED} | self.series.to_json()
+        summary["since_ms"] = {window.span.length_ms: window.since_ms for window in self.windows.values()}
         parts = {"engine": json.dumps(summary).encode()}
         for window in self.windows.values():
             parts |= window.stored()
+        for id_, version in self.versions.items():
+            parts |= version.stored(f"version/{id_}")
         return parts
 
     def restore(self, parts: dict[str, bytes]) -> None:
         summary = json.loads(parts["engine"])
-        self.predictions, self.late = summary["predictions"], Counter(summary["late"])
+        vars(self).update({name: summary[name] for name in _STORED}, late=Counter(summary["late"]))
+        self.expects_labels |= self.policy.is_joined
         self.series.restore(summary)
         for window in self.windows.values():
+            window.since_ms = summary["since_ms"].get(str(window.span.length_ms), self.series.newest_ms + 1)
             window.restore(parts)
-        if summary["now_ms"] is not None:
-            self.advance(summary["now_ms"])
+            if self.now_ms is not None:
+                window.advance(self.now_ms)
+        by_version: defaultdict[int, dict[str, dict[str, bytes]]] = defaultdict(lambda: defaultdict(dict))
+        for name in (name for name in parts if name.startswith("version/")):
+            _, id_, kind, rest = name.split("/", 3)
+            by_version[int(id_)][kind][rest] = parts[name]
+        for version_id, of_version in by_version.items():
+            self._version(version_id).restore(of_version)
 
-    def _queue(self, times_ms: Ints, keys: Ints, values: Floats | None) -> None:
-        self._pending.append((times_ms, keys, values))
-        self._pending_keys += len(keys)
+    def _version(self, id_: int) -> Version:
+        if id_ not in self.versions:
+            self.versions[id_] = Version(self.layout, self.policy, self.period_ms)
+        return self.versions[id_]
+
+    def _queue_rows(self, placed: Placed, labels: Ints | None, sign: int) -> None:
+        for position, ids in enumerate(placed.series.T if len(placed) else ()):
+            kept = slice(None) if ids.min() != NO_SERIES else np.flatnonzero(ids != NO_SERIES)
+            rows = placed[kept]
+            bins = coarsened(rows.bins) if position else rows.bins
+            keys = self.layout.keys(ids[kept], bins, rows.predicted, None if labels is None else labels[kept])
+            entries = (
+                np.repeat(rows.times_ms, self.layout.scored_classes),
+                keys.ravel(),
+                self.layout.values(rows.weights),
+            )
+            self._queue(entries, sign, self.expects_labels and not position)
+
+    def _queue(self, entries: _Entries, sign: int, is_for_ledgers: bool) -> None:
+        self._pending[sign, is_for_ledgers].append(entries)
+        self._pending_keys += len(entries[0])
         if self._pending_keys > _MOST_PENDING_KEYS:
             self._count_pending()
 
     def _count_pending(self) -> None:
-        if not self._pending:
-            return
-        times, keys, values = zip(*self._pending, strict=True)
-        self._pending, self._pending_keys = [], 0
-        joined = np.concatenate(times), np.concatenate(keys), np.hstack(values) if self.layout.weighted else None
-        for window in self.windows.values():
-            window.add(*joined)
+        pending, self._pending, self._pending_keys = self._pending, defaultdict(list), 0
+        for sign, is_for_ledgers in sorted(pending, reverse=True):  # additions first, so that no count dips below 0
+            times, keys, values = zip(*pending[sign, is_for_ledgers], strict=True)
+            entries = np.concatenate(times), np.concatenate(keys), np.hstack(values) if self.layout.weighted else None
+            for window in self.windows.values():
+                window.add(*entries, sign)
+            if is_for_ledgers:
+                self._enter_in_ledgers(*entries, sign)
+
+    def _enter_in_ledgers(self, times_ms: Ints, keys: Ints, values: Floats | None, sign: int) -> None:
+        known = set(self.series.versions().values())
+        for index, counts in counts_by_pane(times_ms // self.period_ms, keys, values, sign):
+            for id_ in known.intersection(np.unique(counts.keys // self.layout.series_size).tolist()):
+                self._version(id_).ledger.add(index * self.period_ms, self.layout.of_series(counts, id_))
+
+
+_STORED = ("now_ms", "predictions", "late", "period_ms", "expects_labels")

@@ -10,6 +10,7 @@ from core.cells import Cells
 from core.curves import BestThreshold, Curves, best_threshold, curves
 from core.estimation import Estimate, estimate_metrics
 from core.expectation import expect
+from core.labels.realized import Realized
 from core.questions import Questions
 from core.series import Series
 
@@ -19,6 +20,7 @@ class Status(StrEnum):
     NO_DATA = "no_data"
     NO_CALIBRATOR = "no_calibrator"
     MOSTLY_REJECTED = "mostly_rejected"
+    BROKEN_SCORES = "broken_scores"
 
 
 class Withheld(NamedTuple):
@@ -59,6 +61,11 @@ class Evaluation:
     findings: Findings = Findings()
     withheld: Withheld | None = None
     calibrator: int | None = None  # its number in the store
+    score_drift: float | None = None
+    concept_drift: bool | None = None
+    labelled_share: float | None = None  # of these rows, when the estimate was made; None where no labels are expected
+    realized: Realized | None = None  # of these very rows; `replay` fills it in from later labels
+    latest_realized: Realized | None = None  # of the latest window whose labels were usable by `end`
 
     @property
     def status(self) -> Status:
@@ -66,7 +73,7 @@ class Evaluation:
 
     def to_json(self) -> dict[str, Any]:
         found = self.findings
-        always = {
+        always: dict[str, Any] = {
             "model": self.model,
             "version": self.series.version,
             "segment": {self.series.segment: self.series.value} if self.series.segment else {},
@@ -76,13 +83,22 @@ class Evaluation:
             "status": self.status.value,
             "estimated": {name: estimate._asdict() for name, estimate in found.estimated.items()},
         }
-        where_present = {
+        where_present: dict[str, Any] = {
             "reason": self.withheld and self.withheld.reason,
             "calibrator": self.calibrator,
             "confusion": found.confusion,
             "best_thresholds": {name: best._asdict() for name, best in found.best_thresholds.items()},
             "curves": {name: {k: v.tolist() for k, v in vars(each).items()} for name, each in found.curves.items()},
         }
+        if latest := self.latest_realized:
+            where_present["latest_realized"] = {"end": iso_time(latest.end_ms), **latest.to_json()}
+        if self.realized:
+            where_present |= {
+                "realized": self.realized.metrics,
+                "realized_labelled_share": self.realized.labelled_share,
+            }
+        where_known = {name: getattr(self, name) for name in ("score_drift", "concept_drift", "labelled_share")}
+        always |= {name: value for name, value in where_known.items() if value is not None}
         return always | {name: value for name, value in where_present.items() if value}
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from core.belief import Belief
 from core.bins import BIN_LOGITS, BIN_SCORES, BINS, Floats, Ints, sigmoid
-from core.cells import POSITIVE, UNLABELLED, Cells
+from core.cells import POSITIVE, UNLABELLED, Cells, totals
 from core.metrics import Tally
 
 _MOST_LOG_ERROR = -np.log(np.finfo(float).eps)  # where scikit-learn clips
@@ -42,10 +42,6 @@ def expect(cells: Cells, belief: Belief | None = None) -> Expectation:
     return Expectation(cells, positives, negatives, bins, places, tally)
 
 
-def totals(values: Floats, index: tuple[Ints, ...], shape: tuple[int, ...]) -> Floats:
-    return np.bincount(np.ravel_multi_index(index, shape), values, int(np.prod(shape))).reshape(shape).astype(float)
-
-
 def confusion(cells: Cells, positives: Floats, negatives: Floats) -> Floats:
     """The one class that a binary model does not score is whatever its scored class is not."""
     if cells.classes == 2:
@@ -67,7 +63,7 @@ def _coherent_logits(cells: Cells, belief: Belief) -> Floats:
         return logits
 
     def by_predicted(values: Floats) -> Floats:
-        return np.bincount(cells.predicted, cells.weights * values, cells.classes)
+        return totals(cells.weights * values, (cells.predicted,), (cells.classes,))
 
     rows = by_predicted(cells.scored == 0)
     shifts, low, high = np.zeros(cells.classes), np.full(cells.classes, -60.0), np.full(cells.classes, 60.0)
@@ -80,4 +76,5 @@ def _coherent_logits(cells: Cells, belief: Belief) -> Floats:
         low, high = np.where(excess < 0, shifts, low), np.where(excess > 0, shifts, high)
         newton = shifts - excess / np.maximum(by_predicted(chances * (1 - chances)), 1e-200)
         shifts = np.where(unsettled, np.where((low < newton) & (newton < high), newton, (low + high) / 2), shifts)
-    return logits + shifts[cells.predicted]
+    # A class that is scored 0 throughout is absent, and has no place in an average over classes.
+    return np.where(logits < -_MOST_LOG_ERROR, -np.inf, logits + shifts[cells.predicted])

@@ -44,11 +44,11 @@ def quality(probabilities: Floats, labels: Ints, weights: Floats | None = None) 
     of_label = of_every_class[np.arange(len(labels)), labels]
     log_loss = -shares @ np.log(np.maximum(of_label, np.exp(-MAX_LOGIT)))
     indexes = [1] if scored == 1 else range(scored)
-    errors = [_decile_gap(of_every_class[:, each], labels == each, shares) for each in indexes]
+    errors = [decile_gap(of_every_class[:, each], labels == each, shares) for each in indexes]
     return Quality(float(log_loss), float(np.mean(errors)))
 
 
-def _decile_gap(probabilities: Floats, outcomes: Mask, shares: Floats) -> float:
+def decile_gap(probabilities: Floats, outcomes: Mask, shares: Floats) -> float:
     """Rows of one bin stay in one group, so ties cannot make the result depend on the rows' order."""
     bins = bin_of(probabilities)
     mass = np.bincount(bins, shares)

@@ -12,8 +12,8 @@ import numpy as np
 
 from core.belief import Belief
 from core.bins import Floats, Ints, logit, sigmoid
-from core.cells import UNLABELLED
-from core.expectation import Expectation, confusion, row_errors, totals
+from core.cells import UNLABELLED, totals
+from core.expectation import Expectation, confusion, row_errors
 from core.metrics import Tally
 
 _TINY = np.finfo(float).tiny
@@ -61,9 +61,8 @@ class _Groups:
         self.expected, cells = expected, expected.cells
         self.known = cells.outcomes != UNLABELLED
         self.shape = cells.scored_classes, 2, ranges
-        was_predicted = cells.predicted == (1 if cells.classes == 2 else cells.scored)
         self._ranges = _score_ranges(expected.tally, ranges)
-        index = cells.scored, was_predicted, self._ranges[cells.scored, expected.places]
+        index = cells.scored, cells.was_predicted, self._ranges[cells.scored, expected.places]
         self._flat = np.ravel_multi_index(index, self.shape)
         self.open_weights = self.sum(cells.weights * ~self.known)
         self.open_positives = self.sum(expected.positives * ~self.known)
@@ -71,7 +70,7 @@ class _Groups:
         self._total_spread = np.maximum(self.sum(self._spread), _TINY)
 
     def sum(self, values: Floats) -> Floats:
-        return np.bincount(self._flat, values, np.prod(self.shape)).reshape(self.shape)
+        return np.bincount(self._flat, values, np.prod(self.shape)).astype(float, copy=False).reshape(self.shape)
 
     def mean(self, values: Floats) -> Floats:
         """Cells count by how much their labels can vary."""

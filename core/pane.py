@@ -41,15 +41,16 @@ class Pane:
         return _OVERHEAD_BYTES + sum(map(len, self._chunks)) + len(self._fresh or ()) * 8 * (1 + self._measures)
 
 
-def counts_by_pane(panes: Ints, keys: Ints, values: Floats | None) -> Iterator[tuple[int, Counts]]:
+def counts_by_pane(panes: Ints, keys: Ints, values: Floats | None, sign: int = 1) -> Iterator[tuple[int, Counts]]:
     if not len(panes):
         return
-    if panes.min() == panes.max():
-        yield int(panes[0]), Counts.of(keys, values)
-        return
-    order = np.argsort(panes, kind="stable")
-    for part in np.split(order, np.flatnonzero(np.diff(panes[order])) + 1):
-        yield int(panes[part[0]]), Counts.of(keys[part], None if values is None else values[:, part])
+    parts: list[Ints] | list[slice] = [slice(None)]
+    if panes.min() != panes.max():
+        order = np.argsort(panes, kind="stable")
+        parts = np.split(order, np.flatnonzero(np.diff(panes[order])) + 1)
+    for part in parts:
+        counts = Counts.of(keys[part], None if values is None else values[:, part])
+        yield int(panes[part][0]), counts if sign > 0 else -counts
 
 
 def stored_panes(panes: dict[int, Pane], prefix: str) -> dict[str, bytes]:

@@ -9,6 +9,7 @@ import numpy as np
 from core.bins import Floats, Ints
 
 UNKNOWN = -1
+NO_ID = 0
 SUM_TOLERANCE = 0.05  # scores that were rounded for logging do not quite sum to 1
 
 
@@ -44,6 +45,7 @@ class Rows:
     weights: Floats | None = None
     predicted: Ints | None = None  # the logged decision as a class index, or UNKNOWN
     labels: Ints | None = None  # a class index, or UNKNOWN
+    ids: Ints | None = None  # hashed, or NO_ID
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -73,6 +75,7 @@ class Rows:
             column("weights"),
             column("predicted", UNKNOWN),
             column("labels", UNKNOWN),
+            column("ids", NO_ID),
         )
 
     def in_time_order(self) -> "Rows":

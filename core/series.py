@@ -25,7 +25,8 @@ class SeriesTable:
     def __init__(self, segments: tuple[str, ...], max_versions: int, max_segments: int) -> None:
         self.ids: dict[Series, int] = {}
         self.overflow: Counter[str] = Counter()  # rows that found no room, by "versions" or "segments"
-        self._segments = segments
+        self.dormant: dict[str, int] = {}  # idle versions, longest idle first; they keep their ids for late labels
+        self._segments, self._max_versions = segments, max_versions
         self._room = {"versions": max_versions, "segments": max_segments}
         self._newest_ms: dict[int, int] = {}
         self._next_id = REJECTS + 1
@@ -44,23 +45,42 @@ class SeriesTable:
             assigned.append(self._ids_of(wanted, pair_places, times_ms, "segments"))
         return assigned
 
-    def expire(self, before_ms: int) -> None:
+    @property
+    def newest_ms(self) -> int:
+        return max(self._newest_ms.values(), default=-(2**62))
+
+    def id_of(self, series: Series) -> int:
+        return self.ids.get(series) or (NO_SERIES if series.segment else self.dormant.get(series.version, NO_SERIES))
+
+    def versions(self) -> dict[str, int]:
+        return self.dormant | {series.version: id_ for series, id_ in self.ids.items() if not series.segment}
+
+    def expire(self, idle_before_ms: int, forget_before_ms: int) -> None:
         """The latest version stays, so that a model whose traffic has stopped shows as empty."""
-        versions = (id_ for series, id_ in self.ids.items() if not series.segment)
-        latest = max(versions, key=self._newest_ms.__getitem__, default=None)
+        latest = max(self.versions().values(), key=self._newest_ms.__getitem__, default=None)
         for series, id_ in list(self.ids.items()):
-            if self._newest_ms[id_] < before_ms and id_ != latest:
-                del self.ids[series], self._newest_ms[id_]
+            if self._newest_ms[id_] < idle_before_ms and id_ != latest:
+                del self.ids[series]
                 self._room[_kind(series)] += series != Series(OTHER_VERSIONS)
+                if series.segment:
+                    del self._newest_ms[id_]
+                else:
+                    self.dormant[series.version] = id_
+        for version, id_ in list(self.dormant.items()):
+            if len(self.dormant) > self._max_versions or self._newest_ms[id_] < forget_before_ms:
+                del self.dormant[version], self._newest_ms[id_]
 
     def to_json(self) -> dict[str, Any]:
         series = [[*each, id_, self._newest_ms[id_]] for each, id_ in self.ids.items()]
-        return {"series": series, "next_id": self._next_id, "overflow": self.overflow}
+        dormant = [[version, id_, self._newest_ms[id_]] for version, id_ in self.dormant.items()]
+        return {"series": series, "dormant": dormant, "next_id": self._next_id, "overflow": self.overflow}
 
     def restore(self, document: dict[str, Any]) -> None:
         for version, segment, value, id_, newest_ms in document["series"]:
             if not segment or segment in self._segments:
                 self._admit(Series(version, segment, value), id_, newest_ms)
+        for version, id_, newest_ms in document["dormant"]:
+            self.dormant[version], self._newest_ms[id_] = id_, newest_ms
         self._next_id, self.overflow = document["next_id"], Counter(document["overflow"])
 
     def _ids_of(self, wanted: list[Series], places: Ints, times_ms: Ints, kind: str) -> Ints:
@@ -86,8 +106,11 @@ class SeriesTable:
                 self._create(wanted[place], newest[place])
 
     def _create(self, series: Series, newest_ms: int) -> int:
-        self._admit(series, self._next_id, int(newest_ms))
-        self._next_id += 1
+        if not series.segment and (id_ := self.dormant.pop(series.version, None)):
+            self._admit(series, id_, self._newest_ms[id_])
+        else:
+            self._admit(series, self._next_id, int(newest_ms))
+            self._next_id += 1
         return self.ids[series]
 
     def _admit(self, series: Series, id_: int, newest_ms: int) -> None:

@@ -29,12 +29,13 @@ class Window:
     def __init__(self, span: Span, measures: int) -> None:
         self.span, self._measures = span, measures
         self.total = Counts.empty(measures)
+        self.since_ms = -(2**62)  # a window that is added to a running model has no earlier rows
         self._panes: dict[int, Pane] = {}
         self._covered = range(-(2**62), -(2**62))  # until time starts, every pane lies ahead
 
     @property
     def start_ms(self) -> int:
-        return self._covered.start * self.span.pane_ms
+        return max(self._covered.start * self.span.pane_ms, self.since_ms)
 
     @property
     def end_ms(self) -> int:
@@ -44,12 +45,12 @@ class Window:
     def waiting_bytes(self) -> int:
         return sum(pane.size_bytes for index, pane in self._panes.items() if index >= self._covered.stop)
 
-    def add(self, times_ms: Ints, keys: Ints, values: Floats | None) -> None:
+    def add(self, times_ms: Ints, keys: Ints, values: Floats | None, sign: int = 1) -> None:
         panes = times_ms // self.span.pane_ms
-        if not (in_time := panes >= self._covered.start).all():
+        if not (in_time := times_ms >= self.start_ms).all():
             panes, keys, values = panes[in_time], keys[in_time], None if values is None else values[:, in_time]
         covered = Counts.empty(self._measures)
-        for index, counts in counts_by_pane(panes, keys, values):
+        for index, counts in counts_by_pane(panes, keys, values, sign):
             self._panes.setdefault(index, Pane(self._measures)).add(counts)
             if index in self._covered:
                 covered += counts

@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 from core.belief import Belief
 from core.bins import Floats, Ints
 from core.calibrator import scored_classes
-from core.cells import Layout
+from core.cells import Cells, Layout
 from core.errors import InputError
 from core.estimation import realized_metrics
 from core.evaluation import Findings, find
+from core.learning import DriftModel, LabelledCounts, Reference
 from core.questions import questions_for
 from core.rows import SUM_TOLERANCE, Rows
 from monitor.arrays import as_columns, distinct_labels, probabilities_of, scored_columns, weights_of
@@ -79,7 +80,10 @@ def estimate(
     if labels is not None:
         labelled = layout.count(replace(rows, labels=_indexes(labels, known, len(rows))))
         realized = realized_metrics(layout.cells(labelled), questions.metrics)
-    findings = find(layout.cells(layout.count(rows)), belief, questions)
+    cells, reference = layout.cells(layout.count(rows)), None
+    if calibrator is not None and reference_scores is not None and reference_labels is not None:
+        reference = _summary(reference_scores, reference_labels, known)
+    findings = find(cells, _allowing_for_drift(belief, reference, cells), questions)
     if not findings.estimated:
         raise InputError("every weight is 0")
     return Performance(**vars(findings), predictions=len(rows), realized=realized)
@@ -113,3 +117,16 @@ def _indexes(labels: ArrayLike, classes: list[Hashable], rows: int) -> Ints:
     if strays := [label for label in found if label not in classes]:
         raise InputError(f"label {strays[0]!r} is not among the classes {classes}")
     return np.array([classes.index(label) for label in found])[codes]
+
+
+def _summary(scores: ArrayLike, labels: ArrayLike, classes: list[Hashable]) -> Reference:
+    columns = _scored(as_columns(probabilities_of(scores)), len(classes))
+    return Reference.from_rows(Rows(columns, labels=_indexes(labels, classes, len(columns))))
+
+
+def _allowing_for_drift(base: Belief, reference: Reference | None, cells: Cells) -> Belief:
+    """Arrays have no times. The reference is taken to be in time order, and the scores to come later at its pace."""
+    no_labels, span_ms = LabelledCounts.empty(cells.scored_classes), 1
+    if reference is not None:
+        span_ms += int(np.ptp(reference.spans_ms) * cells.rows / (reference.positives + reference.negatives)[0].sum())
+    return DriftModel.fit(base, reference, no_labels).belief(no_labels, 0, span_ms, cells.histogram())

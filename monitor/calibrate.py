@@ -12,11 +12,12 @@ from consumers.schema import BINARY, Schema
 from core.calibrator import Calibrator
 from core.errors import InputError
 from core.held_out import FOLDS, held_out_probabilities, quality
+from core.learning import Reference
 from core.rows import Rows
 from core.spline_fit import SplineSettings, fit_rows
 from monitor.calibrator_store import CalibratorStore, UnusableFileError, describe
 from monitor.config import Config, Model, load_config
-from monitor.references import read_reference, schema_of
+from monitor.references import ReferenceRows, read_reference, schema_of
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ def calibrate_file(
         if not all(curve.converged for curve in calibrator.curves):
             yield "Warning: the solver stopped before it converged."
         yield from _held_out_report(reference.rows, schema, settings)
-        yield from _save(target, calibrator, reason, reference.digest) if target else ["Dry run: nothing was written."]
+        yield from _save(target, calibrator, reason, reference) if target else ["Dry run: nothing was written."]
 
 
 def _fit(rows: Rows, schema: Schema, settings: SplineSettings) -> Calibrator:
@@ -121,8 +122,10 @@ def _held_out_report(rows: Rows, schema: Schema, settings: SplineSettings) -> It
     yield f"{'calibration error':<20}{before.calibration_error:>10.4f}{after.calibration_error:>10.4f}"
 
 
-def _save(target: Target, calibrator: Calibrator, reason: str, digest: str) -> Iterator[str]:
-    stored = target.store.publish(target.model, target.version, calibrator, reason, digest)
+def _save(target: Target, calibrator: Calibrator, reason: str, reference: ReferenceRows) -> Iterator[str]:
+    stored = target.store.publish(
+        target.model, target.version, calibrator, reason, reference.digest, Reference.from_rows(reference.rows)
+    )
     yield f"Wrote calibrator {stored.number} of {target} to {target.store}."
     if (pinned := target.store.pinned(target.model, target.version)) is not None:
         yield f"It is not in use while {pinned} is pinned: see `cbpe-monitor calibrators unpin`."

@@ -9,6 +9,7 @@ import msgspec
 
 from core.calibrator import Calibrator
 from core.errors import InputError
+from core.learning import Reference
 
 FORMAT = 1
 
@@ -26,6 +27,8 @@ class StoredCalibrator:
     reason: str
     digest: str | None  # of the reference that it was fitted on
     calibrator: Calibrator
+    reference: Reference | None = None  # a summary, from which drift is learned and refits start
+    seen_until_ms: int | None = None  # the end of the last period whose labels it was fitted on
 
 
 class _Record(msgspec.Struct):
@@ -36,6 +39,8 @@ class _Record(msgspec.Struct):
     reason: str
     digest: str | None
     calibrator: dict[str, Any]
+    reference: dict[str, Any] | None
+    seen_until_ms: int | None
 
 
 class _Pin(msgspec.Struct):
@@ -43,7 +48,8 @@ class _Pin(msgspec.Struct):
 
 
 def encode(stored: StoredCalibrator) -> bytes:
-    return _seal({**vars(stored), "calibrator": stored.calibrator.to_json()})
+    reference = stored.reference and stored.reference.to_json()
+    return _seal({**vars(stored), "calibrator": stored.calibrator.to_json(), "reference": reference})
 
 
 def decode(content: bytes, source: str) -> StoredCalibrator:
@@ -51,8 +57,9 @@ def decode(content: bytes, source: str) -> StoredCalibrator:
     try:
         record = msgspec.structs.asdict(msgspec.convert(fields, _Record))
         calibrator = Calibrator.from_json(record.pop("calibrator"))
-        return StoredCalibrator(**record, calibrator=calibrator)
-    except (msgspec.ValidationError, InputError) as error:
+        reference = (summary := record.pop("reference")) and Reference.from_json(summary)
+        return StoredCalibrator(**record, calibrator=calibrator, reference=reference)
+    except (msgspec.ValidationError, ValueError, TypeError) as error:
         raise UnusableFileError(f"{source} is damaged: {error}") from None
 
 

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from core.calibrator import Calibrator
 from core.errors import InputError
+from core.learning import Reference
 from monitor.calibrator_format import StoredCalibrator, UnusableFileError, decode, decode_pin, encode, encode_pin
 from monitor.store_files import StoreError, StoreFiles
 
@@ -40,10 +41,19 @@ class CalibratorStore:
         return self._files.shown
 
     def publish(
-        self, model: str, version: str, calibrator: Calibrator, reason: str, digest: str | None = None
+        self,
+        model: str,
+        version: str,
+        calibrator: Calibrator,
+        reason: str,
+        digest: str | None = None,
+        reference: Reference | None = None,
+        seen_until_ms: int | None = None,
     ) -> StoredCalibrator:
         folder = _folder(model, version)
-        stored = StoredCalibrator(model, version, self._claim(folder), now_ms(), reason, digest, calibrator)
+        stored = StoredCalibrator(
+            model, version, self._claim(folder), now_ms(), reason, digest, calibrator, reference, seen_until_ms
+        )
         self._files.write(_file(folder, stored.number), encode(stored))
         return stored
 

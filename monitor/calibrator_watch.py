@@ -13,6 +13,7 @@ from functools import partial
 
 from core.calibrator import Calibrator
 from core.errors import InputError
+from core.learning import Reference
 from monitor.calibrator_store import CalibratorStore, Listing, StoredCalibrator, UnusableFileError, describe, now_ms
 
 log = logging.getLogger(__name__)
@@ -63,9 +64,22 @@ class CalibratorWatch:
         watched = self._watched.get((model, version))
         return watched is not None and (watched.checked or self._hanging)
 
-    def offer(self, model: str, version: str, calibrator: Calibrator, reason: str, digest: str | None = None) -> None:
+    def is_pinned(self, model: str, version: str) -> bool:
+        watched = self._watched.get((model, version))
+        return bool(watched and watched.listing and watched.listing.pin_stamp is not None)
+
+    def offer(
+        self,
+        model: str,
+        version: str,
+        calibrator: Calibrator,
+        reason: str,
+        digest: str | None = None,
+        reference: Reference | None = None,
+        seen_until_ms: int | None = None,
+    ) -> None:
         """Publish in the background, unless the store has this digest for this version. It is watched from now on."""
-        offered = StoredCalibrator(model, version, 0, now_ms(), reason, digest, calibrator)
+        offered = StoredCalibrator(model, version, 0, now_ms(), reason, digest, calibrator, reference, seen_until_ms)
         with self._lock:
             watched = self._watched.setdefault((model, version), _Watched(model, version, calibrator.classes))
             _check_classes(offered, watched.classes)
@@ -128,7 +142,15 @@ class CalibratorWatch:
         source = offer.digest, offer.calibrator.classes
         history = self._store.history(offer.model, offer.version)
         if offer.digest is None or not any((each.digest, each.calibrator.classes) == source for each in history):
-            self._store.publish(offer.model, offer.version, offer.calibrator, offer.reason, offer.digest)
+            self._store.publish(
+                offer.model,
+                offer.version,
+                offer.calibrator,
+                offer.reason,
+                offer.digest,
+                offer.reference,
+                offer.seen_until_ms,
+            )
         with self._lock:
             if self._offers[offer.model, offer.version, offer.digest] is offer:
                 del self._offers[offer.model, offer.version, offer.digest]

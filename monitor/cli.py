@@ -30,6 +30,11 @@ Positive = Annotated[str | None, Option(help="The positive label, where it is no
 Score = Annotated[str | None, Option(help="The path of the score field; `score` if unset.")]
 Windows = Annotated[list[str] | None, Option("--window", help="A window's length, such as 1h. May be repeated.")]
 Segments = Annotated[list[str] | None, Option("--segment", help="A field to break results down by. May be repeated.")]
+Sampling = Annotated[
+    str | None, Option("--label-sampling", help="`random` or `by_score`, if that is how rows are chosen for labels.")
+]
+Maturity = Annotated[str | None, Option("--label-maturity", help="The age by which all labels that will come have.")]
+PositivesOnly = Annotated[bool, Option("--positives-only", help="No label by maturity means negative.")]
 
 
 @app.command()
@@ -56,12 +61,17 @@ def run(
     score: Score = None,
     windows: Windows = None,
     segments: Segments = None,
+    labels_topic: Annotated[str | None, Option(help="The topic of labels.")] = None,
+    sampling: Sampling = None,
+    maturity: Maturity = None,
+    positives_only: PositivesOnly = False,
     listen: Listen = None,
     state: Annotated[Path | None, Option(help="The folder to keep state in; ./state if unset.")] = None,
 ) -> None:
     """Consume predictions from Kafka and serve estimated performance on /metrics."""
     stop = stop_on_signals()
     flags = _model_flags(reference, assume_calibrated, threshold, positive, score, windows, segments)
+    flags |= _label_flags(sampling, maturity, positives_only, labels_topic)
     settings = _given(listen=listen, state=state and str(state.absolute()))
     if config is not None:
         if flags or topic or model or brokers:
@@ -88,6 +98,13 @@ def replay(
     windows: Windows = None,
     every: Annotated[str | None, Option(help="The step between evaluations; the shortest window if unset.")] = None,
     segments: Segments = None,
+    labels: Annotated[Path | None, Option(help="Ids, labels and the times at which they arrived.")] = None,
+    sampling: Sampling = None,
+    maturity: Maturity = None,
+    positives_only: PositivesOnly = False,
+    ignore_own_labels: Annotated[
+        bool, Option("--ignore-own-labels", help="Skip the predictions' label column.")
+    ] = False,
     config: ConfigPath = None,
     model: ModelName = None,
     output: Annotated[Path | None, Option(metavar="FILE.jsonl", help="Write every evaluation here.")] = None,
@@ -95,13 +112,16 @@ def replay(
 ) -> None:
     """Run a file of predictions through the same engine, and print each window's estimate."""
     flags = _model_flags(reference, assume_calibrated, threshold, positive, score, windows, segments)
-    if config is None and not (reference or assume_calibrated):
+    flags |= _label_flags(sampling, maturity, positives_only)
+    if config is None and not (reference or assume_calibrated or labels):
         raise InputError("give --reference FILE, or --assume-calibrated if the scores are true probabilities")
     loaded = load_config(config) if config else Config(models={model or predictions.stem: Model(windows=("1h",))})
     name, chosen = loaded.model_named(model)
+    if ignore_own_labels or labels:  # beside a labels file, such a column would be known before it arrived
+        flags["predictions"] = flags.get("predictions", {}) | {"label": ""}
     chosen = chosen.with_settings(flags)
     if output and output.resolve() in {
-        Path(each).resolve() for each in (predictions, chosen.reference, config) if each
+        Path(each).resolve() for each in (predictions, labels, chosen.reference, config) if each
     }:
         raise InputError(f"--output would overwrite {output}, which is an input")
     from monitor.calibrator_store import CalibratorStore
@@ -109,7 +129,7 @@ def replay(
     from monitor.terminal import show_replay
 
     store = CalibratorStore(loaded.calibrator_location) if config else None
-    show_replay(Replay(name, chosen, predictions, every, store, ["--config", str(config)], curves), output)
+    show_replay(Replay(name, chosen, predictions, labels, every, store, ["--config", str(config)], curves), output)
 
 
 app.command()(calibrate)
@@ -142,6 +162,13 @@ def _model_flags(
     if reference or assume_calibrated:
         flags |= {"reference": reference and str(reference), "assume_calibrated": assume_calibrated}
     return flags | _given(predictions=score and {"score": score})
+
+
+def _label_flags(
+    sampling: str | None, maturity: str | None, positives_only: bool, topic: str | None = None
+) -> dict[str, Any]:
+    given = _given(sampling=sampling, maturity=maturity, positives_only=positives_only or None, topic=topic)
+    return {"labels": given} if given else {}
 
 
 def _given(**options: Any) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -12,17 +12,49 @@ from msgspec import Meta, Struct, field
 from consumers.schema import MOST_CLASSES, Fields, steps
 from core.durations import duration_ms
 from core.errors import InputError
+from core.labels.settings import LabelPolicy
 
 DEFAULT_LISTEN = "127.0.0.1:8490"
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
 
+Topic = Annotated[str, Meta(pattern=r"^[a-zA-Z0-9._-]{1,249}$")]
+
 
 class Predictions(Fields, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    topic: Annotated[str, Meta(pattern=r"^[a-zA-Z0-9._-]{1,249}$")] | None = None
+    topic: Topic | None = None
+
+
+class Labels(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    topic: Topic | None = None
+    id: str = "id"
+    timestamp: str = "timestamp"
+    label: str = "label"
+    sampling: Literal["unknown", "random", "by_score"] = "unknown"
+    maturity: str | None = None
+    positives_only: bool = False
+    horizon: str | None = None
+    max_held: Annotated[int, Meta(ge=100)] = 50_000_000
+
+    def __post_init__(self) -> None:
+        if self.positives_only and not self.maturity:
+            raise InputError("`positives_only` needs `maturity`: the age at which no label means negative")
+        if not (self.label or self.positives_only):
+            raise InputError("labels need a `label` field, unless `positives_only` is set")
+        policy = self.policy(is_joined=True)
+        if (policy.maturity_ms or 0) > policy.horizon_ms:
+            raise InputError("`horizon` must be at least `maturity`, or predictions go before their labels come")
+        for path in filter(None, (self.id, self.timestamp, self.label)):
+            steps(path)
+
+    def policy(self, is_joined: bool) -> LabelPolicy:
+        maturity_ms = duration_ms(self.maturity) if self.maturity else None
+        horizon_ms = duration_ms(self.horizon) if self.horizon else max(LabelPolicy.horizon_ms, maturity_ms or 0)
+        return LabelPolicy(self.sampling, maturity_ms, self.positives_only, horizon_ms, is_joined)
 
 
 class Model(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     predictions: Predictions = Predictions()
+    labels: Labels = Labels()
     threshold: Annotated[float, Meta(ge=0, le=1)] = 0.5
     reference: str | None = None
     reference_version: str | None = None
@@ -34,6 +66,8 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     segment_metrics: tuple[str, ...] = ("accuracy", "roc_auc", "f1")
     value_matrix: tuple[tuple[float, ...], ...] | None = None
     best_threshold_for: tuple[str, ...] = ()
+    refit: bool = True
+    refit_every: str | None = None
     max_versions: Annotated[int, Meta(ge=1)] = 100
     max_segments: Annotated[int, Meta(ge=0)] = 2000
 
@@ -45,14 +79,20 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
         _require_distinct("windows", [duration_ms(window) for window in self.windows])
         _require_distinct("segments", list(self.segments))
         _require_distinct("classes", [str(name) for name in self.classes or ()])
-        for path in (*self.segments, *(getattr(self.predictions, name) for name in Fields.__struct_fields__)):
-            if path is not None:
-                steps(path)
+        if self.labels.topic and self.labels.topic == self.predictions.topic:
+            raise InputError(
+                "labels within predictions are read from their `label` field; leave out the labels' `topic`"
+            )
+        if self.refit_every:
+            duration_ms(self.refit_every)
+        optional = filter(None, (getattr(self.predictions, name) for name in Fields.__struct_fields__))
+        for path in (*self.segments, self.predictions.score, *optional):
+            steps(path)
 
     def with_settings(self, settings: dict[str, Any]) -> "Model":
         document = msgspec.to_builtins(self)
-        predictions = document["predictions"] | settings.get("predictions", {})
-        return _converted(document | settings | {"predictions": predictions}, Model, "")
+        tables = {table: document[table] | settings.get(table, {}) for table in ("predictions", "labels")}
+        return _converted(document | settings | tables, Model, "")
 
 
 class Config(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):

@@ -18,15 +18,24 @@ from monitor.health import HELP, Sample
 _MOST_CLASSES_IN_CONFUSION = 20
 _ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", '"': r"\""})
 _BOUNDS = {"": "Estimated {}.", "_lower": "Lower 95% bound of the {}.", "_upper": "Upper 95% bound of the {}."}
+_METRICS = metrics_for(2, [[0, 0], [0, 0]])
 _HELP = {
     "window_predictions": "Predictions in the window.",
     "status": "Always 1. The status label says whether there is an estimate, or why not.",
     "estimated_confusion": "Expected number of predictions of each actual and predicted class.",
     "best_threshold": "The threshold that is expected to maximise this metric.",
     "best_threshold_value": "The metric's expected value at that threshold.",
+    "score_drift": "Kolmogorov-Smirnov distance between the window's scores and the reference's.",
+    "concept_drift": "Whether recent labels show that the chance of a label, given its score, has changed.",
+    "labelled_ratio": "Share of the window's predictions that have a label.",
+    "realized_end_timestamp_seconds": "The end of the window that the realized gauges describe.",
+    "realized_labelled_ratio": "Share of that window's predictions that have a label.",
+    "calibration_error": "Mean gap between calibrated score and outcome in that window, by decile.",
+    "estimate_gap": "The metric that the calibrator then in force expected of that window, less the realized one.",
+    **{f"realized_{name}": f"Realized {metric.description}." for name, metric in _METRICS.items()},
     **{
         f"estimated_{name}{suffix}": text.format(metric.description)
-        for name, metric in metrics_for(2, [[0, 0], [0, 0]]).items()
+        for name, metric in _METRICS.items()
         for suffix, text in _BOUNDS.items()
     },
 }
@@ -88,6 +97,21 @@ def _numbers(evaluation: Evaluation) -> Iterator[tuple[str, str, float]]:
         for actual, row in found.confusion.items():
             for predicted, number in row.items():
                 yield "estimated_confusion", f",actual={_quoted(actual)},predicted={_quoted(predicted)}", number
+    yield from _of_labels(evaluation)
+
+
+def _of_labels(evaluation: Evaluation) -> Iterator[tuple[str, str, float]]:
+    known = {"score_drift": evaluation.score_drift, "concept_drift": evaluation.concept_drift}
+    known["labelled_ratio"] = evaluation.labelled_share
+    if realized := evaluation.latest_realized:
+        known |= {f"realized_{name}": value for name, value in realized.metrics.items()}
+        known |= {
+            "realized_end_timestamp_seconds": realized.end_ms / 1000,
+            "calibration_error": realized.calibration_error,
+        }
+        known["realized_labelled_ratio"] = realized.labelled_share
+        yield from (("estimate_gap", f',metric="{name}"', gap) for name, gap in realized.gaps.items())
+    yield from ((name, "", float(number)) for name, number in known.items() if number is not None)
 
 
 def _quoted(text: str) -> str:

@@ -3,14 +3,15 @@
 import logging
 import time
 from collections import Counter
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Generic
 
 import numpy as np
 
 from consumers.json_decoder import JsonDecoder
 from consumers.kafka import Fetched, KafkaSource, Position
 from consumers.schema import Schema
-from consumers.validation import Checked, Reason, check
+from consumers.validation import Checked, Envelope, Good, Reason, Records
 from core.clock import EventClock
 
 log = logging.getLogger(__name__)
@@ -19,30 +20,38 @@ _MOST_AHEAD_MS = 300_000
 _LOG_EVERY_S = 60
 
 
-class Feed:
-    def __init__(self, model: str, topic: str, schema: Schema) -> None:
-        self.model, self.topic, self._schema = model, topic, schema
-        self._decoder = JsonDecoder(schema.paths, numeric=schema.score_paths)
+class Feed(Generic[Good]):
+    def __init__(
+        self,
+        model: str,
+        topic: str,
+        decoder: JsonDecoder,
+        schema: Schema,
+        check: Callable[[Records, Schema, Envelope], Checked[Good]],
+    ) -> None:
+        self.model, self.topic, self._decoder, self._schema = model, topic, decoder, schema
+        self._check: Callable[[Records, Schema, Envelope], Checked[Good]] = check
+        self.lagging: set[int] = set()
         self.clock = EventClock()
         self.rejected: Counter[str] = Counter()
         self.faults: dict[Reason, str] = {}  # the latest example of each kind of rejected record
         self._stored: dict[int, Position] | None = None  # by partition; kept while the source is still behind it
         self._logged_s: dict[Reason, float] = {}
 
-    def attach(self, source: KafkaSource, reach_ms: int) -> None:
+    def attach(self, source: KafkaSource, reach_ms: int, leader: str) -> None:
         """Models may share a topic. The source starts at the earliest of their offsets."""
         if self._stored is None:
-            self._stored = source.first_positions(self.topic, reach_ms)
+            self._stored = source.first_positions(self.topic, reach_ms, leader)
         for number, at in self._stored.items():
             known = source.positions.get((self.topic, number))
             if known is None or at.offset < known.offset:
                 source.positions[self.topic, number] = Position(at.offset, at.record_time_ms)
 
-    def decode(self, fetched: Fetched) -> Checked:
+    def decode(self, fetched: Fetched) -> Checked[Good]:
         for number, at in (self._stored or {}).items():
             fetched = fetched.where((fetched.partitions != number) | (fetched.offsets >= at.offset))
-        latest_ms = time.time() * 1000 + _MOST_AHEAD_MS
-        checked = check(self._decoder.decode(fetched.values()), self._schema, fetched.times_ms, latest_ms)
+        envelope = Envelope(fetched.times_ms, fetched.keys, time.time() * 1000 + _MOST_AHEAD_MS)
+        checked = self._check(self._decoder.decode(fetched.values()), self._schema, envelope)
         good = checked.reasons == Reason.NONE
         newest_ms = np.full(fetched.partitions.max(initial=0) + 1, -np.inf)
         np.maximum.at(newest_ms, fetched.partitions[good], checked.times_ms[good])
@@ -61,7 +70,7 @@ class Feed:
 
     def to_json(self, source: KafkaSource) -> dict[str, Any]:
         positions = {number: [at.offset, at.record_time_ms] for number, at in self.positions(source).items()}
-        return {"positions": positions, "clock": vars(self.clock), "rejected": self.rejected}
+        return {"topic": self.topic, "positions": positions, "clock": vars(self.clock), "rejected": self.rejected}
 
     def restore(self, document: dict[str, Any]) -> None:
         self._stored = {int(number): Position(*at) for number, at in document["positions"].items()}
@@ -69,7 +78,7 @@ class Feed:
         self.clock = EventClock(**document["clock"] | {"newest_ms": newest_ms})
         self.rejected = Counter(document["rejected"])
 
-    def _note_rejects(self, checked: Checked, fetched: Fetched) -> None:
+    def _note_rejects(self, checked: Checked[Good], fetched: Fetched) -> None:
         for reason, (index, fault) in checked.examples.items():
             name = reason.name.lower()
             self.rejected[name] += int(np.count_nonzero(checked.reasons == reason))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from consumers.kafka import KafkaSource
 from consumers.validation import Reason
+from monitor.board import Board
 from monitor.calibrator_watch import CalibratorWatch
 from monitor.live import LiveModel
 
@@ -21,11 +22,32 @@ HELP = {
     "cbpe_calibrator_age_seconds": "The age of the calibrator in use.",
     "cbpe_calibrator_store_up": "Whether the last look at the calibrator store found it reachable and whole.",
     "cbpe_calibrator_store_errors_total": "Failed operations on the calibrator store, and unusable files.",
+    "cbpe_refits_total": "Refits, by whether the candidate was published or declined.",
+    "cbpe_label_status": "Always 1. The status label says whether labels are in use, or why not.",
+    "cbpe_labels_total": "Labels read from the label topic.",
+    "cbpe_labels_matched_total": "Labels that have found a prediction.",
+    "cbpe_labels_ambiguous_total": "Matched labels whose id several earlier predictions of one version had.",
+    "cbpe_labels_withdrawn_total": "Tombstones and null labels.",
+    "cbpe_labels_unmatched_total": "Labels that were dropped without ever finding a prediction.",
+    "cbpe_labels_rejected_total": "Label records rejected, by reason.",
+    "cbpe_predictions_repeated_total": "Redelivered predictions, which windows count once.",
+    "cbpe_predictions_without_id_total": "Predictions that no label can find.",
+    "cbpe_predictions_expired_total": "Predictions that reached the horizon with no label.",
+    "cbpe_predictions_evicted_total": "Predictions dropped with no label, before the horizon, for lack of room.",
+    "cbpe_held_predictions": "Predictions held on disk for their labels.",
+    "cbpe_held_labels": "Labels held on disk.",
     "cbpe_kafka_up": "Whether every topic can be read.",
     "cbpe_kafka_lag_records": "Offsets not yet read. Absent while Kafka cannot be reached.",
     "cbpe_kafka_lost_records_total": "Offsets that were deleted before they were read.",
     "cbpe_last_refresh_timestamp_seconds": "When the gauges were last brought up to date.",
 }
+_JOIN_COUNTERS = {
+    "received": "cbpe_labels_total",
+    **{name: f"cbpe_labels_{name}_total" for name in ("matched", "ambiguous", "withdrawn", "unmatched")},
+    **{name: f"cbpe_predictions_{name}_total" for name in ("repeated", "without_id", "expired", "evicted")},
+}
+_OF_LABELS_ONLY = Reason.BAD_LABEL, Reason.MISSING_ID
+_OF_BOTH = Reason.MALFORMED, Reason.WRONG_TYPE, Reason.BAD_TIMESTAMP, Reason.FUTURE_TIMESTAMP
 
 
 class Sample(NamedTuple):
@@ -39,21 +61,27 @@ def committed_counters(models: Sequence[LiveModel]) -> Iterator[Sample]:
     for live in models:
         model, engine = {"model": live.name}, live.engine
         yield Sample("cbpe_predictions_total", model, engine.predictions)
-        for reason in (reason.name.lower() for reason in Reason if reason):
+        for reason in (reason.name.lower() for reason in Reason if reason and reason not in _OF_LABELS_ONLY):
             yield Sample("cbpe_rejected_total", model | {"reason": reason}, live.feed.rejected[reason])
         for window in engine.windows:
             yield Sample("cbpe_late_predictions_total", model | {"window": window}, engine.late[window])
         for kind in "versions", "segments":
             yield Sample("cbpe_series_overflow_total", model | {"kind": kind}, engine.series.overflow[kind])
+        if live.joiner and live.label_feed:
+            yield from (Sample(name, model, live.joiner.counts[key]) for key, name in _JOIN_COUNTERS.items())
+            for reason in (reason.name.lower() for reason in _OF_BOTH + _OF_LABELS_ONLY):
+                yield Sample("cbpe_labels_rejected_total", model | {"reason": reason}, live.label_feed.rejected[reason])
 
 
-def health(models: Sequence[LiveModel], source: KafkaSource, watch: CalibratorWatch) -> Iterator[Sample]:
+def health(models: Sequence[LiveModel], board: Board, source: KafkaSource, watch: CalibratorWatch) -> Iterator[Sample]:
     yield Sample("cbpe_last_refresh_timestamp_seconds", {}, time.time())
     yield Sample("cbpe_calibrator_store_up", {}, watch.healthy)
     yield Sample("cbpe_calibrator_store_errors_total", {}, watch.errors)
     yield from _of_kafka(source)
     for live in models:
         yield from _of_model(live)
+    for model, diagnosis in board.diagnoses.items():
+        yield Sample("cbpe_label_status", {"model": model, "status": diagnosis.status.value}, 1)
 
 
 def _of_kafka(source: KafkaSource) -> Iterator[Sample]:
@@ -72,8 +100,13 @@ def _of_model(live: LiveModel) -> Iterator[Sample]:
     yield Sample("cbpe_series", model, len(live.engine.series.ids))
     if live.engine.now_ms is not None:
         yield Sample("cbpe_event_time_delay_seconds", model, max(0, now_s - live.engine.now_ms / 1000))
-    for version in (series.version for series in live.engine.series.ids if not series.segment):
-        if stored := live.supply.get(version):
+    for outcome, count in live.model.learner.refits.items() if live.engine.expects_labels else ():
+        yield Sample("cbpe_refits_total", model | {"outcome": outcome}, count)
+    if live.joiner:
+        yield Sample("cbpe_held_predictions", model, live.joiner.store.held[0])
+        yield Sample("cbpe_held_labels", model, live.joiner.store.held[1])
+    for version in live.model.versions():
+        if stored := live.model.learner.in_use(version):
             labels = model | {"version": version}
             yield Sample("cbpe_calibrator_created_timestamp_seconds", labels, stored.created_ms / 1000)
             yield Sample("cbpe_calibrator_age_seconds", labels, now_s - stored.created_ms / 1000)

@@ -1,157 +1,191 @@
-"""One model in a running monitor: its feed, its windows, and the latest evaluation of each."""
+"""One model in a running monitor: its feeds, its join and its windows, and how they are stored."""
 
 import json
 import logging
 import time
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
+from consumers.cluster import Partition
 from consumers.files import without
+from consumers.json_decoder import JsonDecoder
 from consumers.kafka import Fetched, KafkaSource
-from consumers.validation import Reason, filled_times
+from consumers.validation import Reason, check, check_labels, filled_times
 from core.errors import InputError
-from core.evaluation import Evaluation, Status, Withheld
-from core.series import Series
+from core.evaluation import Withheld
+from core.labels.concept_drift import primed_detector
+from core.labels.diagnosis import Diagnosis, diagnose
+from core.labels.join import Labels
+from core.labels.ledger import LabelTime
+from core.rows import Rows
 from core.window import Span
-from monitor.calibrator_store import describe
+from monitor.calibrator_store import now_ms
 from monitor.calibrator_watch import CalibratorWatch
 from monitor.config import Model
 from monitor.feed import Feed
+from monitor.held import table_names
+from monitor.joiner import Joiner
+from monitor.learner import Submit
 from monitor.model import MonitoredModel
-from monitor.references import schema_of
+from monitor.references import label_schema, schema_of
+from monitor.state import State
 from monitor.supply import LiveSupply
 
 log = logging.getLogger(__name__)
 
-_SEGMENTS_EVERY_S = 2.0
 _MOST_WAITING_BYTES = 32 << 20
-
-
-class Due(NamedTuple):
-    """An evaluation to make. Whole versions sort before segments, and the stalest first."""
-
-    is_segment: bool
-    last_made_s: float
-    series: Series
-    window: str
-
-
-class _Made(NamedTuple):
-    evaluation: Evaluation
-    inputs: tuple[object, ...]
-    at_s: float
+_MOST_EARLY_REJECTS = 1_000_000
 
 
 class LiveModel:
     def __init__(self, name: str, model: Model, watch: CalibratorWatch, store_flags: list[str]) -> None:
         if model.predictions.topic is None:
             raise InputError(f"model {name!r} has no topic: set `topic` under [models.{name}.predictions]")
-        self.name, schema = name, schema_of(model)
+        self.name, schema, is_joined = name, schema_of(model), model.labels.topic is not None
         self.supply = LiveSupply(name, model, schema, store_flags, watch)
-        self.feed = Feed(name, model.predictions.topic, without(schema, "label"))
-        self.model = MonitoredModel(name, model, schema, [Span.sliding(w) for w in model.windows], self.supply)
-        self.model.faults, self.engine = self.feed.faults, self.model.engine
+        self.model = MonitoredModel(
+            name, model, schema, [Span.sliding(w) for w in model.windows], self.supply, is_joined
+        )
+        self.engine, schema = self.model.engine, schema if is_joined else without(schema, "id")
+        decoder = JsonDecoder(schema.paths, schema.score_paths, [schema.fields.label])
+        self.feed: Feed[Rows] = Feed(name, model.predictions.topic, decoder, schema, check)
+        self.model.faults = self.feed.faults
+        self.label_feed: Feed[Labels] | None = None
+        self.joiner: Joiner | None = None
+        if model.labels.topic is not None:
+            of_labels = label_schema(model, schema)
+            self.label_feed = Feed(
+                name, model.labels.topic, JsonDecoder(of_labels.label_paths), of_labels, check_labels
+            )
+            self.joiner = Joiner(name, self.engine, model.segments, model.labels.max_held)
+            primed_detector()  # its import would otherwise hold up reading later
+        self.feeds: list[Feed[Any]] = [self.feed, *filter(None, [self.label_feed])]
+        self.bad_labels = 0, ""  # within predictions: how many, and the fault of one
         self.has_unsaved_records = True
-        fields = schema.fields
+        self._labels_joined_ms = -(2**62)  # every label that arrived before this has been joined
         # Counts made under other values of these would mean something else.
         self._meaning = {
             "topic": self.feed.topic,
             "threshold": model.threshold,
             "classes": list(schema.classes),
-            **{field: getattr(fields, field) for field in ("score", "timestamp", "version", "weight", "prediction")},
+            **{f: getattr(schema.fields, f) for f in ("score", "timestamp", "version", "weight", "prediction")},
         }
-        self._made: dict[tuple[Series, str], _Made] = {}
-        self._revisions = {window: (0, self.engine.windows[window].total) for window in self.engine.windows}
-        self._rejections: dict[str, Withheld | None] = dict.fromkeys(self.engine.windows)
-
-    @property
-    def evaluations(self) -> list[Evaluation]:
-        return [made.evaluation for made in self._made.values()]
 
     def attach(self, source: KafkaSource) -> None:
-        self.feed.attach(source, max(window.span.length_ms for window in self.engine.windows.values()))
+        for feed in self.feeds:
+            feed.attach(source, self.engine.longest_ms, self.feed.topic)
 
     def take(self, fetched: Fetched) -> None:
-        checked = self.feed.decode(fetched)
-        self.model.add(checked.rows)
         self.has_unsaved_records = True
-        if self.feed.clock.newest_ms and len(checked.rows) < len(checked.reasons):
+        if self.label_feed and self.joiner and fetched.topic == self.label_feed.topic:
+            self.joiner.add_labels(self.label_feed.decode(fetched).rows)
+            return
+        before_time_began = Counter() if self.feed.clock.newest_ms else self.feed.rejected.copy()
+        checked = self.feed.decode(fetched)
+        for name, count in before_time_began.items() if self.feed.clock.newest_ms else ():
+            count = min(count, _MOST_EARLY_REJECTS)
+            self.engine.add_rejects(np.full(count, self._stream_ms()), np.full(count, Reason[name.upper()]))
+        if (placed := self.model.add(checked.rows)) is not None and self.joiner:
+            self.joiner.add_predictions(checked.rows, placed)
+        if checked.bad_labels[0]:
+            self.bad_labels = self.bad_labels[0] + checked.bad_labels[0], checked.bad_labels[1]
+        if self.feed.clock.newest_ms and (bad := checked.reasons != Reason.NONE).any():
             # A rejected record's own time is not to be trusted; it goes with the stream's.
-            times_ms = filled_times(
-                np.where(checked.reasons == Reason.NONE, checked.times_ms, np.nan), self._stream_ms()
-            )
-            bad = checked.reasons != Reason.NONE
+            times_ms = filled_times(np.where(bad, np.nan, checked.times_ms), self._stream_ms())
             self.engine.add_rejects(times_ms[bad], checked.reasons[bad])
 
-    def tick(self, lagging: set[int], reachable_for_ms: int) -> None:
-        self.feed.clock.tick(lagging, reachable_for_ms, time.time_ns() // 1_000_000)
-        if self.feed.clock.now_ms is not None:
-            self.engine.advance(self.feed.clock.now_ms)
-        self.supply.follow({series.version for series in self.model.series()})
-        for name, window in self.engine.windows.items():
-            revision, total = self._revisions[name]
-            self._revisions[name] = revision + (total is not window.total), window.total
-            self._rejections[name] = self._rejection(name)
+    def keep_time(self, lagging: Mapping[str, set[int]], reachable_for_ms: int) -> None:
+        for feed in self.feeds:
+            feed.lagging = lagging.get(feed.topic, set())
+        self.feed.clock.tick(self.feed.lagging, reachable_for_ms, now_ms())
+        if self.joiner and (time_ms := self.feed.clock.now_ms) is not None:
+            period_ms = self.engine.period_ms  # periods mature only at a join
+            is_new_period = time_ms // period_ms > self._labels_joined_ms // period_ms
+            self.has_unsaved_records |= self.joiner.has_early_labels or is_new_period
 
-    def partitions_to_wait(self) -> set[int]:
-        """Rows ahead of the stream's time wait in memory, so a partition may get only so far ahead."""
-        waiting_bytes = sum(window.waiting_bytes for window in self.engine.windows.values())
-        return self.feed.clock.ahead() if waiting_bytes > _MOST_WAITING_BYTES else set()
+    def advance(self, submit: Submit) -> None:
+        if (time_ms := self.feed.clock.now_ms) is not None:
+            self.engine.advance(time_ms, self._label_time(time_ms))
+        self.supply.follow(set(versions := self.model.versions()))
+        self.model.learner.step(list(filter(self.supply.is_settled, versions)), time.monotonic_ns() // 10**6, submit)
 
-    def due(self) -> Iterator[Due]:
-        now_s, existing = time.monotonic(), self.model.series()
-        for key in self._made.keys() - {(series, window) for series in existing for window in self.engine.windows}:
-            del self._made[key]
-        for series in filter(lambda series: self.supply.is_settled(series.version), existing):
-            for window in self.engine.windows:
-                made = self._made.get((series, window))
-                if made is None:
-                    yield Due(bool(series.segment), -np.inf, series, window)
-                elif series.segment and now_s - made.at_s < _SEGMENTS_EVERY_S:
-                    continue
-                elif made.inputs != self._inputs(series, window):
-                    yield Due(bool(series.segment), made.at_s, series, window)
+    def partitions_to_wait(self) -> set[Partition]:
+        """What is ahead of the stream's time waits in memory, so a partition may get only so far ahead."""
+        clock, waiting = self.feed.clock, set[Partition]()
+        if sum(window.waiting_bytes for window in self.engine.windows.values()) > _MOST_WAITING_BYTES:
+            waiting |= {(self.feed.topic, number) for number in clock.ahead()}
+        if self.label_feed and self.joiner and self.joiner.is_far_ahead:
+            newest_ms = self.label_feed.clock.newest_ms
+            waiting |= {(self.label_feed.topic, n) for n in newest_ms if newest_ms[n] > (clock.now_ms or 0)}
+        return waiting
 
-    def evaluate(self, series: Series, window: str) -> None:
-        inputs, before = self._inputs(series, window), self._made.get((series, window))
-        evaluation = self.model.evaluate(series, window, self._rejections[window])
-        if self.engine.now_ms is None:
-            evaluation = replace(evaluation, end_ms=time.time_ns() // 1_000_000)
-        self._made[series, window] = _Made(evaluation, inputs, time.monotonic())
-        is_news = evaluation.status not in (Status.NO_DATA, before and before.evaluation.status)
-        if evaluation.withheld and is_news and not series.segment and window == next(iter(self.engine.windows)):
-            log.warning("%s is not estimated: %s", describe(self.name, series.version), evaluation.withheld.reason)
-
-    def stored(self, source: KafkaSource) -> dict[str, bytes]:
-        summary = {"meaning": self._meaning, "owners": self.supply.owners, "feed": self.feed.to_json(source)}
-        self.has_unsaved_records = False
-        return {"model": json.dumps(summary).encode(), **self.engine.stored()}
-
-    def restore(self, parts: dict[str, bytes]) -> None:
-        if not parts:
-            return
-        summary: dict[str, Any] = json.loads(parts["model"])
-        self.supply.owners = summary["owners"]
-        if changed := [setting for setting, value in self._meaning.items() if summary["meaning"][setting] != value]:
-            log.warning(
-                "model %r has a new `%s`, so its windows are filled again from the topic", self.name, changed[0]
-            )
-            return
-        self.feed.restore(summary["feed"])
-        self.engine.restore(parts)
-
-    def _stream_ms(self) -> int:
-        clock = self.feed.clock
-        return min(clock.newest_ms.values()) if clock.now_ms is None else clock.now_ms
-
-    def _inputs(self, series: Series, window: str) -> tuple[object, ...]:
-        return self._revisions[window][0], id(self.supply.get(series.version)), self._rejections[window]
-
-    def _rejection(self, window: str) -> Withheld | None:
+    def rejection(self, window: str) -> Withheld | None:
         if self.engine.predictions or not self.feed.rejected:
             return self.model.rejection(window)
         commonest = Reason[self.feed.rejected.most_common(1)[0][0].upper()]
         return self.model.mostly_rejected(self.feed.rejected.total(), 0, commonest)
+
+    def diagnosis(self) -> Diagnosis | None:
+        rejected, fault = self.bad_labels
+        if self.label_feed:
+            rejected, fault = self.label_feed.rejected.total(), next(reversed(self.label_feed.faults.values()), "")
+        return diagnose(self.engine, self.joiner.counts if self.joiner else Counter(), rejected, fault)
+
+    def stored(self, source: KafkaSource) -> dict[str, bytes]:
+        """Call it within the state's transaction, to which the join writes."""
+        if self.joiner:
+            self._join(self.joiner)
+        self.engine.review(self._label_time(self.engine.now_ms or 0))
+        feeds = [feed.to_json(source) for feed in self.feeds]
+        summary = json.dumps(
+            {
+                "meaning": self._meaning,
+                "owners": self.supply.owners,
+                "feeds": feeds,
+                "labels_joined_ms": self._labels_joined_ms,
+            }
+        ).encode()
+        self.has_unsaved_records = False
+        return {"model": summary, **self.engine.stored(), **(self.joiner.stored() if self.joiner else {})}
+
+    def restore(self, state: State) -> None:
+        """Call it within the state's transaction."""
+        if parts := state.load(self.name):
+            self._restore(parts, state)
+        if self.joiner:
+            self.joiner.open(state.database)
+
+    def _restore(self, parts: dict[str, bytes], state: State) -> None:
+        summary: dict[str, Any] = json.loads(parts["model"])
+        self.supply.owners = summary["owners"]
+        if changed := [setting for setting, value in self._meaning.items() if summary["meaning"][setting] != value]:
+            log.warning("model %r has a new `%s`, so it starts afresh from its topics", self.name, changed[0])
+            for table in table_names(self.name):
+                state.database.execute(f"drop table if exists {table}")
+            return
+        for feed, document in zip(self.feeds, summary["feeds"], strict=False):
+            if document["topic"] == feed.topic:
+                feed.restore(document)
+        self.engine.restore(parts)
+        self._labels_joined_ms = summary["labels_joined_ms"]
+        if self.joiner:
+            self.joiner.restore(parts)
+
+    def _join(self, joiner: Joiner) -> None:
+        time_ms, labels = self.feed.clock.now_ms, self.label_feed
+        assert labels is not None
+        joiner.join(np.inf if not self.feed.lagging else -np.inf if time_ms is None else time_ms)
+        if time_ms is not None:
+            read_ms = (labels.clock.newest_ms.get(number, -(2**62)) for number in labels.lagging)
+            self._labels_joined_ms = max(self._labels_joined_ms, min([time_ms, *read_ms]))
+        joiner.expire(self._labels_joined_ms)
+
+    def _label_time(self, time_ms: int) -> LabelTime:
+        return LabelTime(self._labels_joined_ms, self.joiner.held_from_ms) if self.joiner else LabelTime(time_ms)
+
+    def _stream_ms(self) -> int:
+        clock = self.feed.clock
+        return min(clock.newest_ms.values()) if clock.now_ms is None else clock.now_ms

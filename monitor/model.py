@@ -1,42 +1,68 @@
-"""One configured model: its engine, and the evaluation of its windows. `run`, `demo` and `replay` share it."""
+"""One configured model: its engine, its learning and its evaluation. `run`, `demo` and `replay` share it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from consumers.schema import Schema
+from consumers.schema import BINARY, Schema
 from consumers.validation import Reason
-from core.belief import Belief
+from core.assessment import Assessor
 from core.cells import Layout
-from core.engine import Engine, Plan
-from core.evaluation import Evaluation, Findings, Status, Withheld, find
+from core.durations import duration_ms
+from core.engine import Engine, Placed, Plan
+from core.errors import InputError
+from core.evaluation import Evaluation, Status, Withheld
 from core.intervals import QUICK
 from core.questions import check_metrics, questions_for
 from core.rows import Rows
 from core.series import Series
 from core.window import Span
 from monitor.config import Model
+from monitor.learner import Learner
 from monitor.supply import Supply
 
 
 class MonitoredModel:
-    def __init__(self, name: str, model: Model, schema: Schema, spans: Sequence[Span], calibrators: Supply):
-        self.name, self.schema, self.calibrators = name, schema, calibrators
-        layout = Layout(len(schema.classes), model.threshold, weighted=schema.fields.weight is not None)
-        self.engine = Engine(Plan(layout, tuple(spans), model.segments, model.max_versions, model.max_segments))
-        self.questions = questions_for(schema.classes, model.value_matrix, model.best_threshold_for)
-        check_metrics("segment_metrics", model.segment_metrics, self.questions.metrics)
-        of_segments = {metric: self.questions.metrics[metric] for metric in model.segment_metrics}
-        self._segment_questions = replace(self.questions, metrics=of_segments, best_threshold_for=(), effort=QUICK)
-        self._face_value = Belief.at_face_value(layout.scored_classes) if model.assume_calibrated else None
+    def __init__(
+        self,
+        name: str,
+        model: Model,
+        schema: Schema,
+        spans: Sequence[Span],
+        supply: Supply,
+        is_joined: bool,
+        period_ms: int | None = None,
+    ) -> None:
+        if model.labels.positives_only and schema.classes != BINARY:
+            raise InputError("`positives_only` is for a binary model")
+        if model.threshold != Model().threshold and schema.classes != BINARY:
+            raise InputError("`threshold` is for a binary model; a multiclass one predicts its likeliest class")
+        self.name, self.schema, self.supply = name, schema, supply
+        layout = Layout(len(schema.classes), model.threshold, weighted=bool(schema.fields.weight))
+        caps, policy = (model.max_versions, model.max_segments), model.labels.policy(is_joined)
+        self.engine = Engine(Plan(layout, tuple(spans), model.segments, *caps, policy, period_ms))
+        questions = questions_for(schema.classes, model.value_matrix, model.best_threshold_for)
+        check_metrics("segment_metrics", model.segment_metrics, questions.metrics)
+        metrics = {metric: questions.metrics[metric] for metric in model.segment_metrics}
+        of_segments = replace(questions, metrics=metrics, best_threshold_for=(), effort=QUICK)
+        self.assessor = Assessor(name, self.engine, questions, of_segments, supply.advice)
+        every_ms = duration_ms(model.refit_every) if model.refit_every else None
+        self.learner = Learner(
+            name, self.engine, supply, schema.classes, model.assume_calibrated, model.refit, every_ms
+        )
         self.faults: dict[Reason, str] = {}  # an example of each kind of rejected record
 
-    def add(self, rows: Rows) -> None:
-        self.calibrators.notice(rows)
-        self.engine.add(rows)
+    def add(self, rows: Rows) -> Placed | None:
+        self.supply.notice(rows)
+        return self.engine.add(rows)
 
     def series(self) -> list[Series]:
-        """A model that has had no rows yet has one series, to say so."""
-        return sorted(self.engine.series.ids) or [Series("")]
+        """Idle versions count while they have labels to show. A model with no rows yet has one series, to say so."""
+        engine = self.engine
+        idle = (Series(name) for name in engine.series.dormant if engine.version(name).ledger.label_counts()[0])
+        return sorted([*engine.series.ids, *idle]) or [Series("")]
+
+    def versions(self) -> list[str]:
+        return [series.version for series in self.engine.series.ids if not series.segment]
 
     def rejection(self, window: str) -> Withheld | None:
         """The rows that got through are unlikely to be a fair sample when most did not."""
@@ -51,16 +77,5 @@ class MonitoredModel:
         return Withheld(Status.MOSTLY_REJECTED, said)
 
     def evaluate(self, series: Series, window: str, withheld: Withheld | None) -> Evaluation:
-        cells, stored = self.engine.cells(series, window), self.calibrators.get(series.version)
-        belief = stored.calibrator.belief if stored else self._face_value
-        findings = Findings()
-        if withheld is None and not cells.rows:
-            withheld = Withheld(Status.NO_DATA, "the window holds no predictions")
-        elif withheld is None and belief is None:
-            withheld = Withheld(Status.NO_CALIBRATOR, self.calibrators.advice(series.version))
-        elif withheld is None and belief is not None:
-            findings = find(cells, belief, self._segment_questions if series.segment else self.questions)
-            if not findings.confusion:
-                withheld = Withheld(Status.NO_DATA, "every prediction in the window has a weight of 0")
-        end_ms, number = self.engine.windows[window].end_ms, stored.number if stored else None
-        return Evaluation(self.name, series, window, end_ms, cells.rows, findings, withheld, number)
+        stored = self.learner.in_use(series.version)
+        return replace(self.assessor.evaluate(series, window, withheld), calibrator=stored.number if stored else None)

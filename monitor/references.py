@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace as replace_fields
 
 from consumers.files import classes_in, read_rows, without
-from consumers.schema import BINARY, Schema
+from consumers.schema import BINARY, Fields, Schema
 from consumers.validation import Reason
 from core.errors import InputError
 from core.rows import UNKNOWN, Rows
@@ -21,7 +22,7 @@ log = logging.getLogger(__name__)
 class ReferenceRows:
     version: str | None  # None where the reference names none
     rows: Rows  # all labelled
-    digest: str  # of what is fitted, so it is the same however the file was saved
+    digest: str  # of what is fitted, not of the file's bytes
 
 
 def schema_of(model: Model, sample: Path | None = None) -> Schema:
@@ -33,12 +34,18 @@ def schema_of(model: Model, sample: Path | None = None) -> Schema:
     return Schema(model.predictions, classes, model.segments, None if model.positive is None else str(model.positive))
 
 
+def label_schema(model: Model, schema: Schema) -> Schema:
+    fields = Fields(id=model.labels.id, timestamp=model.labels.timestamp, label=model.labels.label, version=None)
+    return replace(schema, fields=fields, segments=())
+
+
 def read_reference(path: Path, schema: Schema, version: str | None = None) -> list[ReferenceRows]:
     """One for each model version that the file names, unless `version` says whose it is.
 
     Rows with no score or no label are left out. Any other fault is refused: it may be a sign that the rest mislead.
     """
-    found = read_rows(path, replace(without(schema, "weight", "prediction"), segments=()), needs=("label",))
+    schema = replace(schema, fields=replace_fields(schema.fields, label=schema.fields.label or "label"))
+    found = read_rows(path, replace(without(schema, "id", "prediction"), segments=()), needs=("label",))
     if faults := [fault for reason, fault in found.examples.items() if reason != Reason.MISSING_SCORE]:
         raise InputError(f"{path}, {faults[0]}")
     labelled = np.zeros(0, int) if found.rows.labels is None else np.flatnonzero(found.rows.labels != UNKNOWN)
@@ -46,6 +53,8 @@ def read_reference(path: Path, schema: Schema, version: str | None = None) -> li
         raise InputError(f"{path} has no row with both a score and a label")
     if skipped := len(found.rejected_reasons) + len(found.rows) - len(labelled):
         log.warning("%s: left out %d rows that lack a score or a label", path, skipped)
+    if schema.positive is not None and not np.any(found.rows.labels == 1):
+        raise InputError(f"{path} has no row with the positive label {schema.positive!r}")
     by_version = _by_version(found.rows[labelled])
     if version is None:
         named = set(by_version) != {""}
@@ -67,4 +76,5 @@ def _by_version(rows: Rows) -> dict[str, Rows]:
 
 def _digest(rows: Rows) -> str:
     assert rows.labels is not None
-    return hashlib.sha256(rows.scores.astype("<f4").tobytes() + rows.labels.astype("i1").tobytes()).hexdigest()
+    columns = [rows.scores, rows.labels, *([] if rows.weights is None else [rows.weights])]
+    return hashlib.sha256(np.column_stack(columns).astype("<f4").tobytes()).hexdigest()

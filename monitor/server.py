@@ -4,13 +4,14 @@ import json
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from core.errors import InputError
 from core.evaluation import Evaluation
+from core.labels.diagnosis import Diagnosis
 from monitor.config import listen_address
 from monitor.exposition import Exposition
 from monitor.health import Sample
@@ -23,6 +24,7 @@ _TEXT = "text/plain; version=0.0.4; charset=utf-8"
 class Snapshot:
     evaluations: tuple[Evaluation, ...] = ()
     samples: tuple[Sample, ...] = ()
+    diagnoses: Mapping[str, Diagnosis] = field(default_factory=dict)  # of each model's labels
     taken_s: float = field(default_factory=time.monotonic)
     is_ready: bool = False
 
@@ -39,7 +41,8 @@ class _Pages:
                 return 200, _TEXT, self._metrics(snapshot)
             case "/status":
                 whole = [each.to_json() for each in snapshot.evaluations if not each.series.segment]
-                return 200, "application/json", json.dumps({"evaluations": whole}).encode()
+                labels = {model: diagnosis._asdict() for model, diagnosis in snapshot.diagnoses.items()}
+                return 200, "application/json", json.dumps({"evaluations": whole, "labels": labels}).encode()
             case "/healthz":
                 is_stuck = snapshot.is_ready and time.monotonic() - snapshot.taken_s > _STUCK_AFTER_S
                 return (503, _TEXT, b"stuck\n") if is_stuck else (200, _TEXT, b"ok\n")

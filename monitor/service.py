@@ -4,11 +4,13 @@ import gc
 import logging
 import threading
 import time
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from itertools import groupby, takewhile
 from pathlib import Path
 
 from consumers.kafka import KafkaSource
+from monitor.board import Board
 from monitor.calibrator_store import CalibratorStore
 from monitor.calibrator_watch import CalibratorWatch
 from monitor.config import Config
@@ -20,8 +22,6 @@ from monitor.state import State
 log = logging.getLogger(__name__)
 
 _TICK_S = 0.5
-_EVALUATING_S = 0.15  # of each tick, at most
-_SEGMENTS_WHEN_BUSY_S = 0.02
 _COMMITTING_SHARE = 0.05  # of the time, at most
 _IDLE_COMMIT_S = 30.0
 _SHOW_OFFSETS_S = 5.0
@@ -35,15 +35,16 @@ class Service:
         self._store_flags = ["--config", str(config_path)] if config_path else ["--store", str(self._store)]
         self._counters: list[Sample] = []
         self._ticked_s = self._committed_s = self._shown_s = self._may_commit_s = time.monotonic()
-        self._waited = False
+        self._waited = self._must_commit = False
 
     def run(self, stop: threading.Event) -> None:
         with ExitStack() as stack:
             self._start(stack)
             while not stop.is_set():
                 self._read()
-                if time.monotonic() - self._ticked_s >= _TICK_S:
+                if time.monotonic() - self._ticked_s >= _TICK_S or self._must_commit:
                     self._tick()
+            self._keep_time(0)
             self._commit(self._models)
             self._source.show_offsets()
 
@@ -53,15 +54,21 @@ class Service:
         self._models = [LiveModel(name, model, self._watch, self._store_flags) for name, model in config.models.items()]
         self._readers: dict[str, list[LiveModel]] = {}
         for model in self._models:
-            self._readers.setdefault(model.feed.topic, []).append(model)
+            for feed in model.feeds:
+                self._readers.setdefault(feed.topic, []).append(model)
+        self._board = Board(self._models)
+        self._studies = ThreadPoolExecutor(1, "study")
+        stack.callback(self._studies.shutdown, cancel_futures=True)
         address = stack.enter_context(serving(config.listen, lambda: self.snapshot))
         self._source = stack.enter_context(closing(KafkaSource(config.kafka, self._readers)))
         self._state = stack.enter_context(closing(State(Path(config.state))))
         for model in self._models:
-            model.restore(self._state.load(model.name))
+            with self._state.transaction():
+                model.restore(self._state)
             model.attach(self._source)
             model.supply.recall_owners(self._store)
             model.supply.place_references()
+        self._keep_time(0)
         self._commit(self._models)
         self._ticked_s = self._may_commit_s = time.monotonic()
         self._tick()
@@ -75,22 +82,33 @@ class Service:
         for fetched in batches:
             for model in self._readers[fetched.topic]:
                 model.take(fetched)
+                self._must_commit |= bool(model.joiner and model.joiner.is_full)
 
     def _tick(self) -> None:
         source, now_s = self._source, time.monotonic()
         reachable_for_ms = round((now_s - self._ticked_s) * 1000) if source.cluster.reachable else 0
-        self._ticked_s, lagging = now_s, source.lagging()
-        waiting = set()
-        for topic, readers in self._readers.items():
-            for model in readers:
-                model.tick({number for name, number in lagging if name == topic}, reachable_for_ms)
-            waiting |= {(topic, n) for n in set.intersection(*(model.partitions_to_wait() for model in readers))}
-        source.steer(waiting)
+        self._ticked_s = now_s
+        self._keep_time(reachable_for_ms)
         self._commit_if_due()
-        self._evaluate()
-        evaluations = tuple(evaluation for model in self._models for evaluation in model.evaluations)
-        samples = (*self._counters, *health(self._models, source, self._watch))
-        self.snapshot = Snapshot(evaluations, samples, time.monotonic(), is_ready=True)
+        for model in self._models:
+            model.advance(self._studies.submit)
+        self._steer()
+        self._board.refresh(is_busy=not self._waited)
+        self._waited = False
+        samples = (*self._counters, *health(self._models, self._board, source, self._watch))
+        self.snapshot = Snapshot(self._board.evaluations, samples, self._board.diagnoses, time.monotonic(), True)
+
+    def _keep_time(self, reachable_for_ms: int) -> None:
+        lagging: defaultdict[str, set[int]] = defaultdict(set)
+        for topic, number in self._source.lagging():
+            lagging[topic].add(number)
+        for model in self._models:
+            model.keep_time(lagging, reachable_for_ms)
+
+    def _steer(self) -> None:
+        """A partition waits only if every model that reads it asks."""
+        asked = Counter(partition for model in self._models for partition in model.partitions_to_wait())
+        self._source.steer([partition for partition, asks in asked.items() if asks == len(self._readers[partition[0]])])
 
     def _commit_if_due(self) -> None:
         now_s = time.monotonic()
@@ -98,7 +116,9 @@ class Service:
             self._committed_s = now_s
             self._commit(self._models)
             self._source.rewound.clear()
-        elif now_s >= self._may_commit_s and (changed := [m for m in self._models if m.has_unsaved_records]):
+        elif (self._must_commit or now_s >= self._may_commit_s) and (
+            changed := [m for m in self._models if m.has_unsaved_records]
+        ):
             self._commit(changed)
         if now_s - self._shown_s > _SHOW_OFFSETS_S:
             self._shown_s = now_s
@@ -106,15 +126,8 @@ class Service:
 
     def _commit(self, models: list[LiveModel]) -> None:
         started_s = time.monotonic()
-        self._state.commit({model.name: model.stored(self._source) for model in models})
+        with self._state.transaction():
+            self._state.write({model.name: model.stored(self._source) for model in models})
+        self._must_commit = False
         self._counters = list(committed_counters(self._models))
         self._may_commit_s = started_s + min((time.monotonic() - started_s) / _COMMITTING_SHARE, _IDLE_COMMIT_S)
-
-    def _evaluate(self) -> None:
-        """Within a budget, so that many series slow their own refreshing and never the reading."""
-        due = sorted(((each, model) for model in self._models for each in model.due()), key=lambda pair: pair[0][:2])
-        for_segments_s, self._waited = _EVALUATING_S if self._waited else _SEGMENTS_WHEN_BUSY_S, False
-        for is_segment, queue in groupby(due, lambda pair: pair[0].is_segment):
-            deadline_s = time.monotonic() + (for_segments_s if is_segment else _EVALUATING_S)
-            for each, model in takewhile(lambda _: time.monotonic() < deadline_s, queue):  # noqa: B023
-                model.evaluate(each.series, each.window)

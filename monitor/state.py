@@ -1,4 +1,4 @@
-"""The state folder. Whatever is written in one `commit` is there after a crash, or none of it is."""
+"""The state folder. Whatever is written in one transaction is there after a crash, or none of it is."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -13,7 +13,7 @@ FORMAT = 1
 
 
 class State:
-    """Named parts of bytes, for each model. A commit writes only those that differ from the last."""
+    """Named parts of bytes, for each model. A write stores only those that differ from the last."""
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / "state.duckdb"
@@ -21,16 +21,23 @@ class State:
         with self._explaining("open"):
             folder.mkdir(parents=True, exist_ok=True)
             settings = {"threads": "1", "memory_limit": "256MB", "autoinstall_known_extensions": "false"}
-            self._database = duckdb.connect(self._path, config={**settings})
+            self.database = duckdb.connect(self._path, config={**settings})
             self._check_format()
 
     def load(self, model: str) -> dict[str, bytes]:
         with self._explaining("read"):
-            parts = dict(self._database.execute("select name, data from parts where model = ?", [model]).fetchall())
+            parts = dict(self.database.execute("select name, data from parts where model = ?", [model]).fetchall())
         self._committed[model] = parts
         return parts
 
-    def commit(self, parts_by_model: Mapping[str, Mapping[str, bytes]]) -> None:
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._explaining("write"):
+            self.database.begin()
+            yield
+            self.database.commit()
+
+    def write(self, parts_by_model: Mapping[str, Mapping[str, bytes]]) -> None:
         """Each model that is named has exactly these parts afterwards."""
         changes: list[tuple[str, str, bytes | None]] = []
         for model, parts in parts_by_model.items():
@@ -41,28 +48,24 @@ class State:
             return
         columns = zip(zip(*changes, strict=True), (pa.string(), pa.string(), pa.large_binary()), strict=True)
         table = pa.table([pa.array(column, kind) for column, kind in columns], ["model", "name", "data"])
-        with self._explaining("write"):
-            self._database.register("changes", table)
-            self._database.execute(
-                """begin;
-                delete from parts using changes c where parts.model = c.model and parts.name = c.name;
-                insert into parts select * from changes where data is not null;
-                commit"""
-            )
+        self.database.register("changes", table).execute(
+            """delete from parts using changes c where parts.model = c.model and parts.name = c.name;
+            insert into parts select * from changes where data is not null"""
+        ).unregister("changes")
         self._committed |= parts_by_model
 
     def close(self) -> None:
-        self._database.close()
+        self.database.close()
 
     def _check_format(self) -> None:
-        if not self._database.execute("show tables").fetchall():
-            self._database.execute(
+        if not self.database.execute("show tables").fetchall():
+            self.database.execute(
                 f"""begin;
                 create table format as select {FORMAT} as version;
                 create table parts (model varchar, name varchar, data blob);
                 commit"""
             )
-        ((found,),) = self._database.execute("select version from format").fetchall()
+        ((found,),) = self.database.execute("select version from format").fetchall()
         if found != FORMAT:
             raise InputError(f"{self._path} has format {found}, from a newer cbpe-monitor; upgrade, or move it away")
 

@@ -4,6 +4,7 @@ import logging
 import shlex
 from concurrent.futures import Future
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from threading import Thread
 
@@ -11,7 +12,11 @@ import numpy as np
 
 from consumers.schema import Schema
 from core.calibrator import Calibrator
+from core.cells import Layout
 from core.errors import InputError
+from core.estimation import realized_metrics
+from core.learning import Reference
+from core.metrics import METRICS
 from core.rows import Rows
 from core.series import OTHER_VERSIONS
 from core.spline_fit import fit_rows
@@ -32,7 +37,7 @@ class Supply:
     def __init__(self, name: str, model: Model, schema: Schema, store_flags: list[str]) -> None:
         self._name, self._model, self._classes, self._store_flags = name, model, schema.classes, store_flags
         references = read_reference(Path(model.reference), schema, model.reference_version) if model.reference else []
-        self._unplaced = [(each.version, each.digest, self._fitted(each)) for each in references]
+        self._unplaced = [(each, self._fitted(each)) for each in references]
         self.owners: dict[str, str] = {}  # the version that each unnamed reference went to, by its digest
 
     def get(self, version: str) -> StoredCalibrator | None:
@@ -40,17 +45,20 @@ class Supply:
 
     def place_references(self, first_seen: str | None = None) -> None:
         unplaced, self._unplaced = self._unplaced, []
-        for named, digest, calibrator in unplaced:
+        for reference, calibrator in unplaced:
+            named, digest = reference.version, reference.digest
             version = named if named is not None else self.owners.get(digest, first_seen)
             if version is None:
-                self._unplaced.append((named, digest, calibrator))
+                self._unplaced.append((reference, calibrator))
                 continue
             if named is None and digest not in self.owners and version:
                 log.info(
                     "the reference names no version, so it serves the first seen: %s", describe(self._name, version)
                 )
             self.owners[digest] = version
-            self._offer(version, calibrator, f"fitted on {Path(self._model.reference or '').name}", digest)
+            reason = f"fitted on {Path(self._model.reference or '').name}"
+            self._place(version, reference)
+            self.offer(version, calibrator, reason, digest, Reference.from_rows(reference.rows))
 
     def notice(self, rows: Rows) -> None:
         if self._unplaced and len(rows) and rows.times_ms is not None:
@@ -64,13 +72,28 @@ class Supply:
         command = shlex.join(["cbpe-monitor", "calibrate", "HOLDOUT_FILE", *flags])
         return f"no calibrator for this version; run `{command}`, or set `assume_calibrated`"
 
-    def _offer(self, version: str, calibrator: Calibrator, reason: str, digest: str) -> None:
+    def offer(
+        self,
+        version: str,
+        calibrator: Calibrator,
+        reason: str,
+        digest: str | None,
+        reference: Reference | None,
+        seen_until_ms: int | None = None,
+    ) -> None:
         raise NotImplementedError
+
+    def may_replace(self, version: str) -> bool:
+        """False while the version is pinned."""
+        raise NotImplementedError
+
+    def _place(self, version: str, reference: ReferenceRows) -> None:
+        """A reference has found its version."""
 
     def _fitted(self, reference: ReferenceRows) -> Calibrator:
         assert reference.rows.labels is not None
         try:
-            return fit_rows(reference.rows.scores, reference.rows.labels, self._classes)
+            return fit_rows(reference.rows.scores, reference.rows.labels, self._classes, reference.rows.weights)
         except InputError as error:
             raise InputError(f"cannot calibrate on {self._model.reference}: {error}") from None
 
@@ -85,8 +108,8 @@ class LiveSupply(Supply):
 
     def recall_owners(self, store: CalibratorStore) -> None:
         """A monitor that has lost its state must not give an old reference to a new version."""
-        for named, digest, _ in self._unplaced:
-            if named is None and digest not in self.owners:
+        for digest in (each.digest for each, _ in self._unplaced if each.version is None):
+            if digest not in self.owners:
                 answer: Future[str | None] = Future()
                 Thread(target=self._ask_owner, args=(store, digest, answer), daemon=True).start()
                 with suppress(TimeoutError):
@@ -107,8 +130,19 @@ class LiveSupply(Supply):
     def get(self, version: str) -> StoredCalibrator | None:
         return self._watch.get(self._name, version)
 
-    def _offer(self, version: str, calibrator: Calibrator, reason: str, digest: str) -> None:
-        self._watch.offer(self._name, version, calibrator, reason, digest)
+    def offer(
+        self,
+        version: str,
+        calibrator: Calibrator,
+        reason: str,
+        digest: str | None,
+        reference: Reference | None,
+        seen_until_ms: int | None = None,
+    ) -> None:
+        self._watch.offer(self._name, version, calibrator, reason, digest, reference, seen_until_ms)
+
+    def may_replace(self, version: str) -> bool:
+        return not self._watch.is_pinned(self._name, version)
 
     def _ask_owner(self, store: CalibratorStore, digest: str, answer: "Future[str | None]") -> None:
         try:
@@ -124,6 +158,9 @@ class ReplaySupply(Supply):
         super().__init__(name, model, schema, store_flags)
         self._store = store
         self._known: dict[str, StoredCalibrator | None] = {}
+        self._references: dict[str, Rows] = {}
+        self._reference_metrics: dict[str, dict[str, float]] = {}
+        self._pinned: set[str] = set()
         self.place_references()
 
     def get(self, version: str) -> StoredCalibrator | None:
@@ -136,12 +173,36 @@ class ReplaySupply(Supply):
             return super().advice(version)
         return "no calibrator for this version; give a --reference that has rows of it, or --assume-calibrated"
 
-    def _offer(self, version: str, calibrator: Calibrator, reason: str, digest: str) -> None:
-        self._known[version] = StoredCalibrator(self._name, version, 0, 0, reason, digest, calibrator)
+    def offer(
+        self,
+        version: str,
+        calibrator: Calibrator,
+        reason: str,
+        digest: str | None,
+        reference: Reference | None,
+        seen_until_ms: int | None = None,
+    ) -> None:
+        self._known[version] = StoredCalibrator(
+            self._name, version, 0, 0, reason, digest, calibrator, reference, seen_until_ms
+        )
+
+    def may_replace(self, version: str) -> bool:
+        return version not in self._pinned
+
+    def reference_metrics(self, version: str, layout: Layout) -> dict[str, float]:
+        """As realized on the version's reference, if it has one."""
+        if (rows := self._references.pop(version, None)) is not None:
+            layout = replace(layout, weighted=rows.weights is not None)
+            self._reference_metrics[version] = realized_metrics(layout.cells(layout.count(rows)), METRICS)
+        return self._reference_metrics.get(version, {})
+
+    def _place(self, version: str, reference: ReferenceRows) -> None:
+        self._references[version] = reference.rows
 
     def _in_store(self, version: str) -> StoredCalibrator | None:
         if self._store is None:
             return None
-        pinned = self._store.pinned(self._name, version)
+        if (pinned := self._store.pinned(self._name, version)) is not None:
+            self._pinned.add(version)
         usable = (each for each in self._store.history(self._name, version) if each.calibrator.classes == self._classes)
         return next((each for each in usable if pinned in (None, each.number)), None)

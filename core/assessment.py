@@ -1,0 +1,100 @@
+"""From the engine's counts and what has been learned, to an evaluation."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from core.belief import Belief
+from core.cells import UNLABELLED, Cells
+from core.engine import Engine
+from core.evaluation import Evaluation, Status, Withheld, find
+from core.labels.realized import Realized
+from core.questions import Questions
+from core.score_checks import fault_in_scores, score_drift
+from core.series import Series
+from core.version import Version
+
+_NO_DATA = Withheld(Status.NO_DATA, "the window holds no predictions")
+
+
+@dataclass(frozen=True, eq=False)
+class _Outlook:
+    """What a version's window settles for its segments too."""
+
+    basis: Belief | Withheld
+    trusts_labels: bool = False
+
+
+class Assessor:
+    def __init__(
+        self, model: str, engine: Engine, questions: Questions, of_segments: Questions, advice: Callable[[str], str]
+    ) -> None:
+        """`advice` says what to do about a version that has no calibrator."""
+        self.questions = questions
+        self._model, self._engine, self._of_segments, self._advice = model, engine, of_segments, advice
+        self._outlooks: dict[tuple[str, str], _Outlook] = {}
+
+    def evaluate(self, series: Series, window: str, withheld: Withheld | None = None) -> Evaluation:
+        """A segment is judged by the belief of its version's latest evaluation."""
+        cells = self._engine.cells(series, window)
+        evaluation = Evaluation(self._model, series, window, self._engine.windows[window].end_ms, cells.rows)
+        if series.segment:
+            if (series.version, window) not in self._outlooks:
+                self.evaluate(Series(series.version), window, withheld)
+            outlook = self._outlooks[series.version, window]
+            if not outlook.trusts_labels:
+                cells = replace(cells, outcomes=cells.outcomes * 0 + UNLABELLED)
+        else:
+            version = self._engine.version(series.version)
+            evaluation = self._with_evidence(evaluation, version, cells)
+            outlook, cells = self._outlook(series, window, version, cells)
+            known = self._engine.series.versions()
+            self._outlooks = {key: each for key, each in self._outlooks.items() if key[0] in known}
+            self._outlooks[series.version, window] = outlook
+        basis = withheld or (outlook.basis if cells.rows else _NO_DATA)
+        if isinstance(basis, Withheld):
+            return replace(evaluation, withheld=basis)
+        findings = find(cells, basis, self._of_segments if series.segment else self.questions)
+        if not findings.confusion:
+            return replace(evaluation, withheld=Withheld(Status.NO_DATA, "every row in the window has a weight of 0"))
+        return replace(evaluation, findings=findings)
+
+    def _outlook(self, series: Series, name: str, version: Version, cells: Cells) -> tuple[_Outlook, Cells]:
+        """With the window's cells, which keep only the labels that are unbiased."""
+        if not cells.rows:
+            return _Outlook(_NO_DATA), cells
+        window, histogram = self._engine.windows[name], cells.histogram()
+        trusts_labels, open_from_ms = self._trusts_labels(name, version, cells), window.start_ms
+        if not trusts_labels:
+            counts = self._engine.counts(series, name)
+            counts, open_from_ms = version.with_usable_labels(counts, window.start_ms, window.end_ms)
+            cells = self._engine.layout.cells(counts)
+        if version.lesson is None or (belief := version.belief(open_from_ms, window.end_ms, histogram)) is None:
+            return _Outlook(Withheld(Status.NO_CALIBRATOR, self._advice(series.version))), cells
+        if cells.labelled_rows < cells.rows and (fault := fault_in_scores(histogram, version.lesson.seen)):
+            return _Outlook(Withheld(Status.BROKEN_SCORES, fault)), cells
+        return _Outlook(belief, trusts_labels), cells
+
+    def _trusts_labels(self, name: str, version: Version, cells: Cells) -> bool:
+        window, is_all_in = self._engine.windows[name], cells.labelled_rows == cells.rows
+        return not version.ledger.is_echo and (is_all_in or version.trusts_labels(window.start_ms, window.end_ms))
+
+    def _with_evidence(self, evaluation: Evaluation, version: Version, cells: Cells) -> Evaluation:
+        if cells.rows and version.lesson and (fit := version.lesson.fit):
+            reference = fit.reference
+            seen = reference.positives + reference.negatives if reference else fit.calibrator.seen.astype(float)
+            evaluation = replace(evaluation, score_drift=score_drift(cells.histogram(), seen))
+        if not self._engine.expects_labels:
+            return evaluation
+        return replace(
+            evaluation,
+            labelled_share=cells.labelled_rows / cells.rows if cells.rows else None,
+            latest_realized=self._latest_realized(evaluation.window, version, cells),
+            concept_drift=version.has_drifted(),
+        )
+
+    def _latest_realized(self, name: str, version: Version, cells: Cells) -> Realized | None:
+        window, metrics = self._engine.windows[name], self.questions.metrics
+        is_usable = self._trusts_labels(name, version, cells)
+        if is_usable and (found := version.realized(cells, window.start_ms, window.end_ms, metrics)):
+            return found
+        return version.latest_realized(window.span.length_ms, self._engine.now_ms or 0, metrics)

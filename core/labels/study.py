@@ -1,0 +1,53 @@
+"""The slow part of learning from labels. It reads only immutable things, so it can run in another thread."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from core.belief import Belief
+from core.bins import Floats
+from core.calibrator import Calibrator
+from core.cells import Layout
+from core.labels.history import Block, table_of
+from core.learning import DriftModel, Reference, Refit, refit
+
+
+class Fit(Protocol):
+    """A calibrator, with what a later refit needs to know of what it was fitted on."""
+
+    @property
+    def calibrator(self) -> Calibrator: ...
+    @property
+    def reference(self) -> Reference | None: ...
+    @property
+    def seen_until_ms(self) -> int | None: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    fit: Fit | None
+    drift: DriftModel | None  # None where there is nothing to estimate with
+    seen: Floats | None  # [scored class, bin]: the scores that have had labels
+    refit: Refit | None
+    blocks: tuple[Block, ...]  # the labels that it was learned from
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    layout: Layout
+    classes: tuple[str, ...]
+    fit: Fit | None
+    face_value: Belief | None  # what serves while there is no calibrator, if the user allows it
+    blocks: tuple[Block, ...]
+    may_refit: bool
+
+    def __call__(self) -> Lesson:
+        fit, table = self.fit, table_of(self.blocks, self.layout)
+        base, reference = fit.calibrator.belief if fit else self.face_value, fit.reference if fit else None
+        attempt = None
+        if self.may_refit and len(table):
+            attempt = refit(base, reference, table, self.classes, fit.seen_until_ms if fit else None)
+        drift = None if base is None else DriftModel.fit(base, reference, table)
+        seen = np.add(*table.histograms()) + fit.calibrator.seen.astype(float) if fit else None
+        return Lesson(fit, drift, seen, attempt, self.blocks)
