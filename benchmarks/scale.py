@@ -50,7 +50,8 @@ def fill_state(folder: Path) -> None:
         parts = dict(state.load(MODEL))
         for window in reversed(WINDOWS):  # the shortest last, while its panes are fresh
             parts |= full_window(Span.sliding(window), time.time_ns() // 1_000_000)
-        state.commit({MODEL: parts})
+        with state.transaction():
+            state.write({MODEL: parts})
 
 
 def scrape_under_load(monitor: Monitor, traffic: Traffic, seconds: int) -> list[float]:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from confluent_kafka import Producer
 
-from core.bins import Floats, sigmoid
+from core.bins import Floats, Ints, sigmoid
 
 MODEL = "fraud"
 VERSION = "v7"
@@ -30,6 +30,10 @@ def draw_scores(rows: int, random: np.random.Generator) -> Floats:
     return sigmoid(random.normal(-1, 2, rows))
 
 
+def draw_labels(scores: Floats, random: np.random.Generator) -> Ints:
+    return (random.random(len(scores)) < sigmoid(0.6 * np.log(scores / (1 - scores)))).astype(int)
+
+
 def draw_table(rows: int, hours: int, seed: int) -> pd.DataFrame:
     """Labelled rows from an overconfident model, so that there is a calibrator to fit."""
     random = np.random.default_rng(seed)
@@ -42,7 +46,7 @@ def draw_table(rows: int, hours: int, seed: int) -> pd.DataFrame:
         "score": scores,
         "country": random.choice(COUNTRIES, rows),
         "ms": random.integers(1, 99, rows),
-        "label": (random.random(rows) < sigmoid(0.6 * np.log(scores / (1 - scores)))).astype(int),
+        "label": draw_labels(scores, random),
     }
     return pd.DataFrame(columns)
 
@@ -56,12 +60,13 @@ def write_reference(folder: Path, rows: int = 100_000) -> Path:
     return write_table(draw_table(rows, hours=12, seed=1), folder / "reference.parquet")
 
 
-def model_settings(folder: Path, topic: str) -> dict[str, Any]:
+def model_settings(folder: Path, topic: str, label_topic: str | None = None) -> dict[str, Any]:
     return {
         "reference": str(write_reference(folder)),
         "windows": WINDOWS,
         "segments": ["country"],
         "predictions": {"topic": topic},
+        "labels": {"topic": label_topic} if label_topic else {},
     }
 
 
@@ -89,9 +94,9 @@ class Traffic:
         while len(self._producer) > 100 * BURST:
             self._producer.poll(0.01)
 
-    def send_backlog(self, messages: int, span_s: float, partitions: int) -> None:
+    def send_backlog(self, messages: int, span_s: float, partitions: int, end_s: float | None = None) -> None:
         """Spread evenly over the time just past."""
-        for burst, time_s in enumerate(time.time() + np.linspace(-span_s, 0, messages // BURST)):
+        for burst, time_s in enumerate((end_s or time.time()) + np.linspace(-span_s, 0, messages // BURST)):
             self.send_burst(time_s, burst % partitions)
         self._producer.flush()
 
@@ -109,6 +114,19 @@ class Traffic:
         number = self.sent // BURST
         template = self._bursts[number % len(self._bursts)]
         return template.replace(b"#", b"%04x" % number).replace(b"@", _iso(time_s)).split(b"\n")
+
+
+class LabelTraffic(Traffic):
+    """A label for each message of a Traffic with the same pool, drawn as the reference's are."""
+
+    def __init__(self, producer: Producer, topic: str, predictions: Traffic) -> None:
+        super().__init__(producer, topic, pool=0)
+        random = np.random.default_rng(1)
+        for burst in predictions._bursts:
+            messages = [json.loads(line) for line in burst.split(b"\n")]
+            labels = draw_labels(np.clip([message["score"] for message in messages], 1e-6, 1 - 1e-6), random).tolist()
+            lines = ({"id": m["id"], "timestamp": "@", "label": y} for m, y in zip(messages, labels, strict=True))
+            self._bursts.append("\n".join(json.dumps(line, separators=(",", ":")) for line in lines).encode())
 
 
 def _iso(time_s: float) -> bytes:

@@ -11,10 +11,10 @@ from tests.harness.monitor import Monitor, Scrape
 Marks = list[tuple[float, int]]  # when each new count was first seen
 
 
-def monitor_on(broker: Broker, topic: str, folder: Path) -> Monitor:
+def monitor_on(broker: Broker, topic: str, folder: Path, label_topic: str | None = None) -> Monitor:
     home = folder / topic
     home.mkdir()
-    return Monitor.from_config(home, broker.address, {MODEL: model_settings(home, topic)})
+    return Monitor.from_config(home, broker.address, {MODEL: model_settings(home, topic, label_topic)})
 
 
 def follow(monitor: Monitor, progress: Callable[[Scrape], float], until: int) -> Marks:

@@ -1,8 +1,8 @@
 """JSON messages to columns, with no Python work for each message unless it is bad."""
 
 import json
-from collections.abc import Iterable, Sequence
-from operator import attrgetter
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -88,8 +88,14 @@ def _tree(paths: Sequence[str]) -> _Tree:
 
 def _pluck(decoded: list[Any], attribute: str) -> list[Any]:
     try:
-        return list(map(attrgetter(attribute), decoded))
+        return _plucker(attribute)(decoded)
     except AttributeError:  # an object on the way is null or missing
         for name in attribute.split("."):
             decoded = [getattr(each, name, None) for each in decoded]
         return decoded
+
+
+@cache
+def _plucker(attribute: str) -> Callable[[list[Any]], list[Any]]:
+    """Twice as fast as `attrgetter`. The attribute is one of our own, such as f0.f1, and never a user's text."""
+    return eval(f"lambda decoded: [each.{attribute} for each in decoded]")

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import compress, groupby
@@ -14,7 +14,7 @@ import numpy as np
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaError, KafkaException, Message, TopicPartition
 
 from consumers.cluster import Cluster, Partition, Properties, offsets_at
-from core.bins import Ints, Mask
+from core.bins import Ints
 from core.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -31,18 +31,20 @@ class Fetched:
     topic: str
     messages: list[Message]
     partitions: Ints
-    offsets: Ints
 
     @classmethod
     def of(cls, topic: str, messages: list[Message]) -> "Fetched":
-        columns = (np.fromiter(map(get, messages), np.int64) for get in (Message.partition, Message.offset))
-        return cls(topic, messages, *columns)
+        return cls(topic, messages, np.fromiter(map(Message.partition, messages), np.int64, len(messages)))
 
-    def where(self, kept: Mask) -> "Fetched":
-        return Fetched(self.topic, list(compress(self.messages, kept)), self.partitions[kept], self.offsets[kept])
+    def from_offsets(self, offsets: Mapping[int, int]) -> "Fetched":
+        """Less the records before these offsets, which are by partition."""
+        found, kept = np.fromiter(map(Message.offset, self.messages), np.int64), np.ones(len(self.messages), bool)
+        for partition, offset in offsets.items():
+            kept &= (self.partitions != partition) | (found >= offset)
+        return Fetched(self.topic, list(compress(self.messages, kept)), self.partitions[kept])
 
     def values(self) -> list[bytes | None]:
-        return list(map(Message.value, self.messages))
+        return [message.value() for message in self.messages]
 
     def keys(self) -> list[bytes | None]:
         return list(map(Message.key, self.messages))
@@ -98,11 +100,8 @@ class KafkaSource:
     def poll(self) -> list[Fetched]:
         messages = self._consumer.consume(_BATCH, _WAIT_S)
         self.is_busy = len(messages) == _BATCH
-        errors = list(map(Message.error, messages))
-        notices = []
-        if any(errors):
-            notices = [message for message, error in zip(messages, errors, strict=True) if error is not None]
-            messages = [message for message, error in zip(messages, errors, strict=True) if error is None]
+        if notices := [message for message in messages if message.error() is not None]:
+            messages = [message for message in messages if message.error() is None]
         batches = [self._advance(fetched) for fetched in self._by_topic(messages)]
         for notice in notices:
             self._heed(notice)
@@ -151,7 +150,7 @@ class KafkaSource:
         run_ends = np.flatnonzero(np.diff(fetched.partitions, append=-1))
         for number, last in dict(zip(fetched.partitions[run_ends].tolist(), run_ends.tolist(), strict=True)).items():
             record_time_ms = fetched.messages[last].timestamp()[1]
-            self.positions[fetched.topic, number] = Position(int(fetched.offsets[last]) + 1, record_time_ms)
+            self.positions[fetched.topic, number] = Position((fetched.messages[last].offset() or 0) + 1, record_time_ms)
             self._mid_stream.add((fetched.topic, number))
         return fetched
 

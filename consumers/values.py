@@ -22,6 +22,8 @@ _LAST_MS = 9e12  # the year 2255, where nanoseconds stop fitting 64 bits
 
 def column_of(values: Sequence[Any]) -> pa.Array:
     """Values of mixed types become text, which every reader below understands."""
+    if values and values[0] is None and values.count(None) == len(values):
+        return pa.nulls(len(values))
     with suppress(pa.ArrowException, OverflowError, UnicodeError):
         column = pa.array(values)
         if not (pa.types.is_nested(column.type) or _hides_booleans(column, values)):

@@ -21,8 +21,9 @@ class Counts:
     def of(cls, keys: Ints, values: Floats | None = None) -> "Counts":
         """Total the values by key. With no values, count each key."""
         if values is None:
-            distinct, counts = np.unique(keys, return_counts=True)
-            return cls(distinct, counts[None].astype(np.float64))
+            is_narrow = len(keys) and keys.min() >= 0 and keys.max() < 2**32  # half the bytes sort twice as fast
+            distinct, counts = np.unique(keys.astype(np.uint32) if is_narrow else keys, return_counts=True)
+            return cls(distinct.astype(np.int64, copy=False), counts[None].astype(np.float64))
         distinct, place = np.unique(keys, return_inverse=True)
         return cls(distinct, np.stack([np.bincount(place, measure, len(distinct)) for measure in values], dtype=float))
 

@@ -1,6 +1,7 @@
 """The counts of one stretch of time, held packed, in the same bytes that are stored."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -44,13 +45,17 @@ class Pane:
 def counts_by_pane(panes: Ints, keys: Ints, values: Floats | None, sign: int = 1) -> Iterator[tuple[int, Counts]]:
     if not len(panes):
         return
-    parts: list[Ints] | list[slice] = [slice(None)]
-    if panes.min() != panes.max():
-        order = np.argsort(panes, kind="stable")
-        parts = np.split(order, np.flatnonzero(np.diff(panes[order])) + 1)
-    for part in parts:
-        counts = Counts.of(keys[part], None if values is None else values[:, part])
-        yield int(panes[part][0]), counts if sign > 0 else -counts
+    first, width = int(panes.min()), int(keys.max()) + 1
+    if (int(panes.max()) - first + 1) * width >= 2**63:  # one sort cannot order both, so take a half at a time
+        for half in (is_early := panes < np.mean([first, panes.max()])), ~is_early:
+            yield from counts_by_pane(panes[half], keys[half], None if values is None else values[:, half], sign)
+        return
+    counts = Counts.of((panes - first) * width + keys, values)
+    offsets = counts.keys // width
+    edges = [0, *(np.flatnonzero(offsets[1:] != offsets[:-1]) + 1).tolist(), len(counts)]
+    for start, end in pairwise(edges):
+        offset = int(offsets[start])
+        yield first + offset, Counts(counts.keys[start:end] - offset * width, counts.values[:, start:end] * sign)
 
 
 def stored_panes(panes: dict[int, Pane], prefix: str) -> dict[str, bytes]:

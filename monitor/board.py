@@ -18,7 +18,7 @@ from monitor.live import LiveModel
 log = logging.getLogger(__name__)
 
 _BUDGET_S = 0.15  # of each refresh, for whole versions and again for segments
-_SEGMENTS_BUDGET_WHEN_BUSY_S = 0.02
+_SEGMENTS_BUDGET_WHEN_BUSY_S = 0.005
 _SEGMENTS_EVERY_S = 2.0
 _LOG_LABELS_EVERY_S = 600.0
 

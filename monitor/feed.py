@@ -48,8 +48,8 @@ class Feed(Generic[Good]):
                 source.positions[self.topic, number] = Position(at.offset, at.record_time_ms)
 
     def decode(self, fetched: Fetched) -> Checked[Good]:
-        for number, at in (self._stored or {}).items():
-            fetched = fetched.where((fetched.partitions != number) | (fetched.offsets >= at.offset))
+        if self._stored:
+            fetched = fetched.from_offsets({number: at.offset for number, at in self._stored.items()})
         envelope = Envelope(fetched.times_ms, fetched.keys, time.time() * 1000 + _MOST_AHEAD_MS)
         checked = self._check(self._decoder.decode(fetched.values()), self._schema, envelope)
         good = checked.reasons == Reason.NONE
@@ -85,7 +85,7 @@ class Feed(Generic[Good]):
             self.faults[reason] = fault
             if time.monotonic() - self._logged_s.get(reason, -np.inf) > _LOG_EVERY_S:
                 self._logged_s[reason] = time.monotonic()
-                where = f"{self.topic} partition {fetched.partitions[index]} offset {fetched.offsets[index]}"
+                where = f"{self.topic} partition {fetched.partitions[index]} offset {fetched.messages[index].offset()}"
                 log.warning(
                     "model %r rejected %s as %s (%d so far): %s", self.model, where, name, self.rejected[name], fault
                 )

@@ -12,7 +12,7 @@ MESSAGES_PER_MARK = 1000
 def main() -> None:
     progress = Progress()
     consumer = progress.consumer()
-    accuracy = utils.Rolling(stats.Mean(), window_size=10_000)
+    accuracy = utils.Rolling(stats.Mean, window_size=10_000)
     count = 0
     while progress.mark(count):
         for _ in range(MESSAGES_PER_MARK):
