@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from consumers.json_decoder import JsonDecoder
 from consumers.schema import Fields, Schema
-from consumers.validation import Reason, check
+from consumers.validation import Envelope, Reason, check
 from core.errors import InputError
 
 NOW_MS = 1_800_000_000_000
@@ -29,7 +29,8 @@ def message(**fields):
 
 def decode(messages, schema=SCHEMA, typed_scores=True):
     records = JsonDecoder(schema.paths, schema.score_paths if typed_scores else ()).decode(messages)
-    return check(records, schema, lambda: np.full(len(messages), NOW_MS), NOW_MS + 1000)
+    envelope = Envelope(lambda: np.full(len(messages), NOW_MS), lambda: [None] * len(messages), NOW_MS + 1000)
+    return check(records, schema, envelope)
 
 
 def fates(messages, **options):
@@ -91,7 +92,6 @@ def test_a_bare_nan_in_an_unused_field_does_no_harm():
         (message(weight=-1), Reason.BAD_WEIGHT),
         (message(weight=None), Reason.BAD_WEIGHT),
         (message(decision="maybe"), Reason.BAD_PREDICTION),
-        (message(label=2), Reason.BAD_LABEL),
     ],
 )
 def test_a_bad_record_gets_its_reason_and_costs_no_neighbour(bad, reason):
@@ -99,6 +99,13 @@ def test_a_bad_record_gets_its_reason_and_costs_no_neighbour(bad, reason):
     assert checked.reasons.tolist() == [reason, 0, reason, reason, 0, reason]
     assert checked.rows.scores.tolist() == [[0.1], [0.9]]
     assert checked.examples[reason][0] == 0
+
+
+def test_an_unreadable_label_is_counted_and_its_prediction_kept():
+    checked = decode([message(label=2), message(label=1)])
+    assert (checked.reasons.tolist(), checked.rows.labels.tolist()) == ([0, 0], [-1, 1])
+    assert checked.bad_labels[0] == 1
+    assert "label is 2" in checked.bad_labels[1]
 
 
 @settings(max_examples=settings().max_examples * 5)

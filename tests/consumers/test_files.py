@@ -68,7 +68,7 @@ def test_a_folders_name_is_not_a_column(save):
 
 @pytest.mark.parametrize("name", ["nested.jsonl", "nested.parquet"])
 def test_nested_fields(save, name):
-    table = pd.DataFrame({"output": [{"p": 0.25}, None]})
+    table = pd.DataFrame({"output": [{"p": 0.25}, None], "timestamp": "2026-01-01"})
     path = save(name, table.to_parquet() if "parquet" in name else table.to_json(orient="records", lines=True))
     found = read(path, (), fields=Fields(score="output.p"))
     assert (found.rows.scores.tolist(), found.rejected_reasons.tolist()) == ([[0.25]], [Reason.MISSING_SCORE])
@@ -83,7 +83,7 @@ def test_score_columns_name_the_classes(save):
 
 def test_of_two_score_columns_the_positive_one_must_be_known(save):
     path = save("two.csv", "score_spam,score_ham,label\n0.1,0.9,ham\n")
-    rows = read(path, (), positive="spam").rows
+    rows = read(path, ("label",), positive="spam").rows
     assert (classes_in(path, Fields()), rows.scores.tolist(), rows.labels.tolist()) == (BINARY, [[0.1]], [0])
     with pytest.raises(InputError, match="name the positive one"):
         read(path, ())

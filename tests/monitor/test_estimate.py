@@ -97,7 +97,8 @@ def test_a_reference_corrects_overconfident_scores():
     assert values(found)["accuracy"] == pytest.approx(
         np.where(scores >= 0.5, scores**3, 1 - scores**3).mean(), abs=0.01
     )
-    assert estimate(scores, calibrator=SplineCalibrator().fit(reference, labels)).estimated == found.estimated
+    with_no_drift_allowance = estimate(scores, calibrator=SplineCalibrator().fit(reference, labels))
+    assert values(with_no_drift_allowance) == pytest.approx(values(found), rel=0.02)
 
 
 def test_multiclass_expected_labels_sum_to_the_rows():

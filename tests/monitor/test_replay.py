@@ -59,9 +59,9 @@ def test_each_window_and_segment_is_of_its_own_rows(replay):
         assert accuracy(each) == pytest.approx(np.where(scores >= 0.3, scores, 1 - scores).mean(), abs=0.002)
 
 
-def test_the_order_of_rows_and_any_labels_beside_them_change_nothing(replay):
+def test_the_order_of_rows_and_any_ignored_labels_beside_them_change_nothing(replay):
     shuffled = PREDICTIONS.sample(frac=1, random_state=0).assign(label=1)
-    assert replay("--reference reference.csv", shuffled) == replay("--reference reference.csv")
+    assert replay("--reference reference.csv --ignore-own-labels", shuffled) == replay("--reference reference.csv")
 
 
 def test_replay_agrees_with_estimate(replay):

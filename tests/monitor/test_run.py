@@ -28,7 +28,8 @@ def monitor_for(folder, embedded, **settings):
 
 
 def send(embedded, count, **fields):
-    embedded.send([json.dumps({"score": 0.8} | fields).encode()] * count)
+    """Scores that average 0.8. Constant ones would be withheld as broken."""
+    embedded.send([json.dumps({"score": (0.79, 0.81)[n % 2]} | fields).encode() for n in range(count)])
 
 
 def evaluation_of(monitor, predictions, version="", **expected):

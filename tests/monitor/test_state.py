@@ -11,8 +11,11 @@ CRASH = """
 import os, pathlib, sys
 from monitor.state import State
 state = State(pathlib.Path(sys.argv[1]))
-state.commit({"a": {"part": b"committed"}})
-os._exit(9)
+with state.transaction():
+    state.write({"a": {"part": b"committed"}})
+with state.transaction():
+    state.write({"a": {"part": b"half done"}})
+    os._exit(9)
 """
 
 
@@ -23,11 +26,11 @@ def stored(folder, model):
 
 def test_a_model_has_exactly_the_parts_of_its_last_commit(tmp_path):
     last = {"kept": b"\0\xff", "changed": b"new", "added": b""}
-    with closing(State(tmp_path)) as state:
-        state.commit({"a": {"kept": b"\0\xff", "changed": b"old", "dropped": b"x"}, "b": {"changed": b"other"}})
-    with closing(State(tmp_path)) as state:
+    with closing(State(tmp_path)) as state, state.transaction():
+        state.write({"a": {"kept": b"\0\xff", "changed": b"old", "dropped": b"x"}, "b": {"changed": b"other"}})
+    with closing(State(tmp_path)) as state, state.transaction():
         state.load("a")
-        state.commit({"a": last})
+        state.write({"a": last})
     assert [stored(tmp_path, model) for model in "abc"] == [last, {"changed": b"other"}, {}]
 
 
