@@ -1,0 +1,78 @@
+"""The manual's examples work, and it names everything that can be set or scraped."""
+
+import doctest
+import re
+from importlib import import_module
+from inspect import signature
+from pathlib import Path
+
+import pytest
+
+from consumers.validation import Reason
+from core.evaluation import Status
+from core.labels.diagnosis import LabelStatus
+from monitor import SplineCalibrator, config, estimate, exposition, health
+
+ROOT = Path(__file__).parent.parent
+PAGES = {path.name: path.read_text("utf-8") for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+SOURCES = [path for package in ("core", "consumers", "monitor") for path in sorted((ROOT / package).rglob("*.py"))]
+
+
+def examples(language):
+    return [
+        pytest.param(code, id=f"{page}-{number}")
+        for page, text in PAGES.items()
+        for number, code in enumerate(re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL), 1)
+    ]
+
+
+def unnamed(names, text):
+    return [name for name in names if f"`{name}`" not in text]
+
+
+@pytest.mark.parametrize("text", examples("toml"))
+def test_toml_examples_load(text, tmp_path, monkeypatch):
+    monkeypatch.setenv("KAFKA_PASSWORD", "example")
+    (path := tmp_path / "monitor.toml").write_text(text)
+    assert config.load_config(path).models
+
+
+@pytest.mark.parametrize("code", examples("python"))
+def test_python_examples_run(code):
+    exec(code, {})
+
+
+@pytest.mark.parametrize("path", [path for path in SOURCES if ">>> " in path.read_text("utf-8")], ids=lambda p: p.name)
+def test_doctests_pass(path):
+    results = doctest.testmod(import_module(".".join(path.relative_to(ROOT).with_suffix("").parts)))
+    assert results.attempted and not results.failed
+
+
+@pytest.mark.parametrize(
+    ("heading", "table"),
+    [
+        ("## Settings", config.Config),
+        ("### `[models.NAME]`", config.Model),
+        ("### `[models.NAME.predictions]`", config.Predictions),
+        ("### `[models.NAME.labels]`", config.Labels),
+    ],
+)
+def test_every_setting_is_named_in_its_section(heading, table):
+    section = PAGES["configuration.md"].split(heading)[1].split("\n#")[0]
+    assert not unnamed(set(table.__struct_fields__) - {"predictions", "labels"}, section)
+
+
+def test_every_argument_is_named():
+    assert not unnamed(signature(estimate).parameters, PAGES["python.md"])
+    assert not unnamed(signature(SplineCalibrator).parameters, PAGES["calibration.md"])
+
+
+def test_every_exported_family_is_named():
+    any_metric = rf"^(estimated|realized)_({'|'.join(exposition._METRICS)})(_lower|_upper|)$"
+    of_windows = {"cbpe_" + re.sub(any_metric, r"\1_<metric>\3", name) for name in exposition._HELP}
+    assert not unnamed([*of_windows, *exposition._METRICS, *health.HELP], PAGES["metrics.md"])
+
+
+def test_every_status_and_reason_is_named():
+    assert not unnamed([*Status, *(reason.name.lower() for reason in Reason if reason)], PAGES["metrics.md"])
+    assert not unnamed(LabelStatus, PAGES["labels.md"])
