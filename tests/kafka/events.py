@@ -1,5 +1,6 @@
 """Messages to send, and what the monitor should make of them."""
 
+import subprocess
 import time
 from datetime import UTC, datetime
 
@@ -64,3 +65,10 @@ def expected_metrics(scores, chances=None, threshold=0.5):
 def assert_estimates(scrape, expected, tolerance=0.001, family="cbpe_estimated", **labels):
     exported = {name: scrape.value(f"{family}_{name}", **labels) for name in expected}
     assert exported == pytest.approx(expected, abs=tolerance)
+
+
+def assert_promtool_accepts(text):
+    check = subprocess.run(["promtool", "check", "metrics"], input=text, capture_output=True, text=True)
+    assert check.returncode == 0, check.stdout + check.stderr
+    series = [line.rpartition(" ")[0] for line in text.splitlines() if not line.startswith("#")]
+    assert len(series) == len(set(series))  # promtool lets duplicates through

@@ -1,13 +1,12 @@
 """Prometheus's own programs accept what the monitor exports."""
 
 import json
-import subprocess
 
 import pytest
 
 from tests.harness.monitor import http_get
 from tests.harness.process import Process, accepts_connections, free_address
-from tests.kafka.events import draw_scores, expected_metrics, messages, model
+from tests.kafka.events import assert_promtool_accepts, draw_scores, expected_metrics, messages, model
 
 pytestmark = pytest.mark.kafka
 
@@ -24,13 +23,7 @@ def monitor(broker, topic, start_monitor):
 
 
 def test_promtool_finds_no_fault_and_no_series_repeats(monitor):
-    text = monitor.scrape().text
-
-    check = subprocess.run(["promtool", "check", "metrics"], input=text, capture_output=True, text=True)
-
-    assert check.returncode == 0, check.stdout + check.stderr
-    series = [line.rpartition(" ")[0] for line in text.splitlines() if not line.startswith("#")]
-    assert len(series) == len(set(series))  # promtool lets duplicates through
+    assert_promtool_accepts(monitor.scrape().text)
 
 
 def query(address, expression):
