@@ -19,6 +19,7 @@ from core.series import NO_SERIES, REJECTS, Series, SeriesTable
 from core.version import Version
 from core.window import Span, Window
 
+RETRACTED = -2
 _MOST_PENDING_KEYS = 1_000_000
 
 _Entries = tuple[Ints, Ints, Floats | None]  # times, keys and values
@@ -46,6 +47,16 @@ class Placed(Columns):
     weights: Floats | None
 
 
+@dataclass(frozen=True, eq=False)
+class Relabelled(Placed):
+    old_labels: Ints
+    new_labels: Ints  # RETRACTED for a row that should not have been counted
+
+    @classmethod
+    def of(cls, rows: Placed, old_labels: Ints, new_labels: Ints) -> "Relabelled":
+        return cls(rows.times_ms, rows.series, rows.bins, rows.predicted, rows.weights, old_labels, new_labels)
+
+
 class Engine:
     def __init__(self, plan: Plan) -> None:
         self.layout, self.policy = plan.layout, plan.labels
@@ -70,17 +81,17 @@ class Engine:
         self.expects_labels |= rows.labels is not None and bool((rows.labels != UNKNOWN).any())
         for name, window in self.windows.items():
             self.late[name] += int(np.count_nonzero(times_ms < window.start_ms))
-        series = np.column_stack(self.series.assign(rows, times_ms))
-        placed = Placed(times_ms, series, bin_of(rows.scores), self.layout.decisions(rows), rows.weights)
+        series = np.array(self.series.assign(rows, times_ms), np.int32).T
+        placed = Placed(
+            times_ms, series, bin_of(rows.scores), self.layout.decisions(rows).astype(np.int8), rows.weights
+        )
         self._queue_rows(placed, rows.labels, 1)
         return placed
 
-    def relabel(self, placed: Placed, old_labels: Ints, new_labels: Ints) -> None:
-        self._queue_rows(placed, new_labels, 1)
-        self.retract(placed, old_labels)
-
-    def retract(self, placed: Placed, labels: Ints) -> None:
-        self._queue_rows(placed, labels, -1)
+    def relabel(self, rows: Relabelled) -> None:
+        staying = rows[rows.new_labels != RETRACTED]
+        self._queue_rows(staying, staying.new_labels, 1)
+        self._queue_rows(rows, rows.old_labels, -1)
 
     def add_rejects(self, times_ms: Ints, reasons: Ints) -> None:
         """Reasons are small whole numbers, of the caller's choosing."""
@@ -165,7 +176,7 @@ class Engine:
             bins = coarsened(rows.bins) if position else rows.bins
             keys = self.layout.keys(ids[kept], bins, rows.predicted, None if labels is None else labels[kept])
             entries = (
-                np.repeat(rows.times_ms, self.layout.scored_classes),
+                np.broadcast_to(rows.times_ms[:, None], keys.shape).ravel(),
                 keys.ravel(),
                 self.layout.values(rows.weights),
             )

@@ -88,10 +88,11 @@ class Board:
 
     def _diagnose(self) -> None:
         self.diagnoses = {live.name: found for live in self._models if (found := live.diagnosis())}
+        catching_up = {live.name for live in self._models if any(feed.lagging for feed in live.feeds)}
         for model, (status, reason) in self.diagnoses.items():
             is_quiet = (
                 time.monotonic() - self._logged_s.get((model, status), -_LOG_LABELS_EVERY_S) < _LOG_LABELS_EVERY_S
             )
-            if status not in (LabelStatus.OK, LabelStatus.WAITING) and not is_quiet:
+            if status not in (LabelStatus.OK, LabelStatus.WAITING) and not is_quiet and model not in catching_up:
                 self._logged_s[model, status] = time.monotonic()
                 log.warning("model %r is not using its labels: %s", model, reason)

@@ -56,21 +56,19 @@ class Sample(NamedTuple):
     value: float
 
 
-def committed_counters(models: Sequence[LiveModel]) -> Iterator[Sample]:
+def committed_counters(live: LiveModel) -> Iterator[Sample]:
     """Taken at each commit. A counter that stepped back after a crash would look to Prometheus like a flood."""
-    for live in models:
-        model, engine = {"model": live.name}, live.engine
-        yield Sample("cbpe_predictions_total", model, engine.predictions)
-        for reason in (reason.name.lower() for reason in Reason if reason and reason not in _OF_LABELS_ONLY):
-            yield Sample("cbpe_rejected_total", model | {"reason": reason}, live.feed.rejected[reason])
-        for window in engine.windows:
-            yield Sample("cbpe_late_predictions_total", model | {"window": window}, engine.late[window])
-        for kind in "versions", "segments":
-            yield Sample("cbpe_series_overflow_total", model | {"kind": kind}, engine.series.overflow[kind])
-        if live.joiner and live.label_feed:
-            yield from (Sample(name, model, live.joiner.counts[key]) for key, name in _JOIN_COUNTERS.items())
-            for reason in (reason.name.lower() for reason in _OF_BOTH + _OF_LABELS_ONLY):
-                yield Sample("cbpe_labels_rejected_total", model | {"reason": reason}, live.label_feed.rejected[reason])
+    model, engine = {"model": live.name}, live.engine
+    yield Sample("cbpe_predictions_total", model, engine.predictions)
+    for reason in (reason.name.lower() for reason in Reason if reason and reason not in _OF_LABELS_ONLY):
+        yield Sample("cbpe_rejected_total", model | {"reason": reason}, live.feed.rejected[reason])
+    for window in engine.windows:
+        yield Sample("cbpe_late_predictions_total", model | {"window": window}, engine.late[window])
+    for kind in "versions", "segments":
+        yield Sample("cbpe_series_overflow_total", model | {"kind": kind}, engine.series.overflow[kind])
+    if live.label_feed:
+        for reason in (reason.name.lower() for reason in _OF_BOTH + _OF_LABELS_ONLY):
+            yield Sample("cbpe_labels_rejected_total", model | {"reason": reason}, live.label_feed.rejected[reason])
 
 
 def health(models: Sequence[LiveModel], board: Board, source: KafkaSource, watch: CalibratorWatch) -> Iterator[Sample]:
@@ -103,6 +101,7 @@ def _of_model(live: LiveModel) -> Iterator[Sample]:
     for outcome, count in live.model.learner.refits.items() if live.engine.expects_labels else ():
         yield Sample("cbpe_refits_total", model | {"outcome": outcome}, count)
     if live.joiner:
+        yield from (Sample(name, model, live.joiner.joined.counts[key]) for key, name in _JOIN_COUNTERS.items())
         yield Sample("cbpe_held_predictions", model, live.joiner.store.held[0])
         yield Sample("cbpe_held_labels", model, live.joiner.store.held[1])
     for version in live.model.versions():

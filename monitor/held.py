@@ -107,7 +107,7 @@ class HeldStore:
     def _having_news(self, table: str) -> Iterator[_Columns]:
         """In batches, of which the first is empty."""
         query = f"select rowid as place, * from {table} where id in (select id from news)"
-        reader: pa.RecordBatchReader = self._database.execute(query).to_arrow_reader(_BATCH_ROWS)
+        reader = self._database.sql(query).to_arrow_reader(_BATCH_ROWS)
         for batch in chain([pa.RecordBatch.from_pylist([], reader.schema)], reader):
             yield {name: batch[name].to_numpy(zero_copy_only=False) for name in batch.schema.names}
 
@@ -147,7 +147,9 @@ def _as_labels(columns: _Columns) -> HeldLabels:
 def _gathered(batches: Iterator[_Table], needed: Callable[[_Table], _Table]) -> _Table:
     gathered = next(batches)
     for batch in batches:
-        joined = type(gathered).joined([gathered, batch])
-        joined = joined[np.argsort(joined.places, kind="stable")]
-        gathered = needed(joined) if len(gathered) else joined
+        gathered = type(batch).joined([gathered, batch])
+        if (np.diff(gathered.places) < 0).any():
+            gathered = gathered[np.argsort(gathered.places)]
+        if len(gathered) > 2 * _BATCH_ROWS:
+            gathered = needed(gathered)
     return gathered

@@ -1,13 +1,21 @@
-"""A running monitor's label join. It runs within each commit, so what it has taken in is never half stored."""
+"""A running monitor's label join. It runs within each commit, so what it has taken in is never half stored.
+
+`begin` and `finish` belong to the reading thread, and the job between them to the committing one. The job's changes
+reach the engine only after that commit, so they are stored with it, and `restore` applies them.
+"""
 
 import json
 from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 from duckdb import DuckDBPyConnection
 
-from core.engine import Engine, Placed
+from core.engine import Engine, Placed, Relabelled
 from core.labels.join import Labels
+from core.labels.ledger import LabelTime
 from core.labels.rejoin import Held, News, rejoin
 from core.rows import UNKNOWN, Rows
 from monitor.held import HeldStore
@@ -15,72 +23,94 @@ from monitor.held import HeldStore
 _MOST_PENDING = 600_000
 _MOST_EARLY = 300_000
 _EXPIRIES_PER_HORIZON = 500
-_EARLY = np.dtype([("ids", "<i8"), ("times_ms", "<i8"), ("values", "i1")])
+_NEVER_MS = -(2**62)
+
+
+@dataclass(frozen=True, eq=False)
+class Joined:
+    """All that the join knows after a job, besides what is held."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    time: LabelTime = field(default_factory=lambda: LabelTime(_NEVER_MS))
+    early: Labels = field(default_factory=Labels.empty)  # read while catching up, and not due yet
+    changes: Relabelled | None = None
+
+    def stored(self) -> dict[str, bytes]:
+        summary = json.dumps({"counts": self.counts, "time": self.time}).encode()
+        changes = {"join/changes": self.changes.to_bytes()} if self.changes else {}
+        return {"join": summary, "join/early": self.early.to_bytes(), **changes}
 
 
 class Joiner:
     def __init__(self, model: str, engine: Engine, segments: tuple[str, ...], max_held: int) -> None:
         self._model, self._engine, self._segments, self._max_held = model, engine, segments, max_held
-        self.counts: Counter[str] = Counter()
-        self.held_from_ms: int | None = None
-        self._expired_until_ms = -(2**62)
-        self._predictions: list[Held] = []
+        self.joined = Joined()
+        self._expired_until_ms = _NEVER_MS
+        self._predictions: list[tuple[Rows, Placed]] = []
         self._labels: list[Labels] = []
-        self._early = Labels.empty()  # read while catching up, and not due until the stream's time reaches them
+        self._pending = 0
 
     def open(self, database: DuckDBPyConnection) -> None:
         self.store = HeldStore(database, self._model, self._engine.layout, self._segments)
 
     def add_predictions(self, rows: Rows, placed: Placed) -> None:
-        self._predictions.append(held := Held.of(rows, placed))
-        self.counts["without_id"] += len(rows) - len(held)
+        self._predictions.append((rows, placed))
+        self._pending += rows.scores.size
 
     def add_labels(self, labels: Labels) -> None:
         self._labels.append(labels)
-        withdrawn = int((labels.values == UNKNOWN).sum())
-        self.counts.update(received=len(labels) - withdrawn, withdrawn=withdrawn)
+        self._pending += len(labels)
 
     @property
     def is_full(self) -> bool:
-        return sum(map(len, self._predictions)) + sum(map(len, self._labels)) > _MOST_PENDING
-
-    @property
-    def has_early_labels(self) -> bool:
-        return len(self._early) > 0
+        return self._pending > _MOST_PENDING
 
     @property
     def is_far_ahead(self) -> bool:
-        return len(self._early) > _MOST_EARLY
+        return len(self.joined.early) > _MOST_EARLY
 
-    def join(self, until_ms: float) -> None:
-        """Labels that arrived after this time wait."""
-        labels, self._labels = Labels.joined([self._early, *self._labels]), []
-        self._early, labels = labels[labels.times_ms > until_ms], labels[labels.times_ms <= until_ms]
-        predictions, self._predictions = Held.joined([self.store.nothing, *self._predictions]), []
-        if len(predictions) or len(labels):
-            news = News(predictions, labels)
-            old, old_labels = self.store.fetch(news)
-            rejoined = rejoin(self._engine, news, old, predictions, old_labels, labels)
-            self.store.write(rejoined.predictions, rejoined.labels)
-            self.counts.update(rejoined.counts)
+    def begin(self, until_ms: float, all_read_ms: int) -> Callable[[], Joined]:
+        """Labels that arrived after `until_ms` wait. Every one that arrived by `all_read_ms` has been added."""
+        job = partial(self._join, self._predictions, self._labels, until_ms, all_read_ms)
+        self._predictions, self._labels, self._pending = [], [], 0
+        return job
 
-    def expire(self, now_ms: int) -> None:
-        horizon_ms, store = self._engine.policy.horizon_ms, self.store
-        if (before_ms := now_ms - horizon_ms) > self._expired_until_ms + horizon_ms // _EXPIRIES_PER_HORIZON:
-            self._expired_until_ms = before_ms
-            self.counts.update(expired=store.drop_predictions(before_ms), unmatched=store.drop_labels(before_ms))
-        if (fitting_ms := store.time_to_fit(self._max_held)) is not None:
-            self.held_from_ms = max(fitting_ms, self.held_from_ms or fitting_ms)
-            self.counts.update(evicted=store.drop_predictions(fitting_ms))
-        self.counts.update(unmatched=store.trim_labels(self._max_held))
-
-    def stored(self) -> dict[str, bytes]:
-        early = np.rec.fromarrays(list(vars(self._early).values()), _EARLY).tobytes()
-        summary = json.dumps({"counts": self.counts, "held_from_ms": self.held_from_ms}).encode()
-        return {"join": summary, "join/early": early}
+    def finish(self, joined: Joined) -> None:
+        if joined.changes:
+            self._engine.relabel(joined.changes)
+        self.joined = replace(joined, changes=None)
 
     def restore(self, parts: dict[str, bytes]) -> None:
         if "join" in parts:
-            summary, early = json.loads(parts["join"]), np.frombuffer(parts["join/early"], _EARLY)
-            self.counts, self.held_from_ms = Counter(summary["counts"]), summary["held_from_ms"]
-            self._early = Labels(early["ids"], early["times_ms"], early["values"])
+            summary, early = json.loads(parts["join"]), Labels.from_bytes(parts["join/early"])
+            changes = Relabelled.from_bytes(parts["join/changes"]) if "join/changes" in parts else None
+            self.finish(Joined(Counter(summary["counts"]), LabelTime(*summary["time"]), early, changes))
+
+    def _join(self, added: list[tuple[Rows, Placed]], read: list[Labels], until_ms: float, all_read_ms: int) -> Joined:
+        before, counts, changes = self.joined, self.joined.counts.copy(), None
+        predictions = Held.joined([self.store.nothing, *(Held.of(*each) for each in added)])
+        counts["without_id"] += sum(len(rows) for rows, _ in added) - len(predictions)
+        labels = Labels.joined([before.early, *read])
+        early, labels = labels[labels.times_ms > until_ms], labels[labels.times_ms <= until_ms]
+        withdrawn = int(np.count_nonzero(labels.values == UNKNOWN))
+        counts.update(received=len(labels) - withdrawn, withdrawn=withdrawn)
+        if len(predictions) or len(labels):
+            news = News(predictions, labels)
+            old, old_labels = self.store.fetch(news)
+            rejoined = rejoin(news, old, predictions, old_labels, labels, self._engine.policy.horizon_ms)
+            self.store.write(rejoined.predictions, rejoined.labels)
+            counts.update(rejoined.counts)
+            changes = rejoined.changes
+        time = before.time._replace(now_ms=max(before.time.now_ms, all_read_ms))
+        return Joined(counts, self._expire(time, counts), early, changes)
+
+    def _expire(self, time: LabelTime, counts: Counter[str]) -> LabelTime:
+        horizon_ms, store = self._engine.policy.horizon_ms, self.store
+        if (before_ms := time.now_ms - horizon_ms) > self._expired_until_ms + horizon_ms // _EXPIRIES_PER_HORIZON:
+            self._expired_until_ms = before_ms
+            counts.update(expired=store.drop_predictions(before_ms), unmatched=store.drop_labels(before_ms))
+        counts.update(unmatched=store.trim_labels(self._max_held))
+        if (fitting_ms := store.time_to_fit(self._max_held)) is None:
+            return time
+        counts.update(evicted=store.drop_predictions(fitting_ms))
+        return time._replace(held_from_ms=max(fitting_ms, time.held_from_ms or fitting_ms))

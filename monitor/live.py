@@ -4,7 +4,7 @@ import json
 import logging
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ from monitor.calibrator_watch import CalibratorWatch
 from monitor.config import Model
 from monitor.feed import Feed
 from monitor.held import table_names
-from monitor.joiner import Joiner
+from monitor.joiner import Joined, Joiner
 from monitor.learner import Submit
 from monitor.model import MonitoredModel
 from monitor.references import label_schema, schema_of
@@ -37,6 +37,7 @@ from monitor.supply import LiveSupply
 log = logging.getLogger(__name__)
 
 _MOST_WAITING_BYTES = 32 << 20
+_NEVER_MS = -(2**62)
 _MOST_EARLY_REJECTS = 1_000_000
 
 
@@ -65,7 +66,6 @@ class LiveModel:
         self.feeds: list[Feed[Any]] = [self.feed, *filter(None, [self.label_feed])]
         self.bad_labels = 0, ""  # within predictions: how many, and the fault of one
         self.has_unsaved_records = True
-        self._labels_joined_ms = -(2**62)  # every label that arrived before this has been joined
         # Counts made under other values of these would mean something else.
         self._meaning = {
             "topic": self.feed.topic,
@@ -103,8 +103,8 @@ class LiveModel:
         self.feed.clock.tick(self.feed.lagging, reachable_for_ms, now_ms())
         if self.joiner and (time_ms := self.feed.clock.now_ms) is not None:
             period_ms = self.engine.period_ms  # periods mature only at a join
-            is_new_period = time_ms // period_ms > self._labels_joined_ms // period_ms
-            self.has_unsaved_records |= self.joiner.has_early_labels or is_new_period
+            is_new_period = time_ms // period_ms > self.joiner.joined.time.now_ms // period_ms
+            self.has_unsaved_records |= len(self.joiner.joined.early) > 0 or is_new_period
 
     def advance(self, submit: Submit) -> None:
         if (time_ms := self.feed.clock.now_ms) is not None:
@@ -132,24 +132,26 @@ class LiveModel:
         rejected, fault = self.bad_labels
         if self.label_feed:
             rejected, fault = self.label_feed.rejected.total(), next(reversed(self.label_feed.faults.values()), "")
-        return diagnose(self.engine, self.joiner.counts if self.joiner else Counter(), rejected, fault)
+        return diagnose(self.engine, self.joiner.joined.counts if self.joiner else Counter(), rejected, fault)
 
     def stored(self, source: KafkaSource) -> dict[str, bytes]:
-        """Call it within the state's transaction, to which the join writes."""
-        if self.joiner:
-            self._join(self.joiner)
+        """All but the join's parts, which come from the job that `begin_join` gives for the same commit."""
         self.engine.review(self._label_time(self.engine.now_ms or 0))
         feeds = [feed.to_json(source) for feed in self.feeds]
-        summary = json.dumps(
-            {
-                "meaning": self._meaning,
-                "owners": self.supply.owners,
-                "feeds": feeds,
-                "labels_joined_ms": self._labels_joined_ms,
-            }
-        ).encode()
+        summary = json.dumps({"meaning": self._meaning, "owners": self.supply.owners, "feeds": feeds}).encode()
         self.has_unsaved_records = False
-        return {"model": summary, **self.engine.stored(), **(self.joiner.stored() if self.joiner else {})}
+        return {"model": summary, **self.engine.stored()}
+
+    def begin_join(self) -> Callable[[], Joined] | None:
+        if self.joiner is None or self.label_feed is None:
+            return None
+        time_ms, labels = _NEVER_MS if self.feed.clock.now_ms is None else self.feed.clock.now_ms, self.label_feed
+        all_read_ms = min([time_ms, *(labels.clock.newest_ms.get(number, _NEVER_MS) for number in labels.lagging)])
+        return self.joiner.begin(time_ms if self.feed.lagging else np.inf, all_read_ms)
+
+    def take_joined(self, joined: Joined) -> None:
+        assert self.joiner is not None
+        self.joiner.finish(joined)
 
     def restore(self, state: State) -> None:
         """Call it within the state's transaction."""
@@ -170,21 +172,11 @@ class LiveModel:
             if document["topic"] == feed.topic:
                 feed.restore(document)
         self.engine.restore(parts)
-        self._labels_joined_ms = summary["labels_joined_ms"]
         if self.joiner:
             self.joiner.restore(parts)
 
-    def _join(self, joiner: Joiner) -> None:
-        time_ms, labels = self.feed.clock.now_ms, self.label_feed
-        assert labels is not None
-        joiner.join(np.inf if not self.feed.lagging else -np.inf if time_ms is None else time_ms)
-        if time_ms is not None:
-            read_ms = (labels.clock.newest_ms.get(number, -(2**62)) for number in labels.lagging)
-            self._labels_joined_ms = max(self._labels_joined_ms, min([time_ms, *read_ms]))
-        joiner.expire(self._labels_joined_ms)
-
     def _label_time(self, time_ms: int) -> LabelTime:
-        return LabelTime(self._labels_joined_ms, self.joiner.held_from_ms) if self.joiner else LabelTime(time_ms)
+        return self.joiner.joined.time if self.joiner else LabelTime(time_ms)
 
     def _stream_ms(self) -> int:
         clock = self.feed.clock

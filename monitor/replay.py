@@ -12,7 +12,7 @@ import numpy as np
 from consumers.files import FileRows, read_labels, read_rows, without
 from consumers.validation import Reason
 from core.durations import duration_ms
-from core.engine import Placed
+from core.engine import Placed, Relabelled
 from core.errors import InputError
 from core.evaluation import Evaluation, Withheld, iso_time
 from core.labels.backtest import Backtest
@@ -125,7 +125,7 @@ class Replay:
 
     def _apply(self, changes: Changes) -> None:
         if self._placed is not None and len(changes):
-            self.model.engine.relabel(self._placed[changes.rows], changes.old_labels, changes.new_labels)
+            self.model.engine.relabel(Relabelled.of(self._placed[changes.rows], changes.old_labels, changes.new_labels))
 
     def _evaluate(self, end_ms: int) -> list[Evaluation]:
         model = self.model

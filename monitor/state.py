@@ -20,7 +20,7 @@ class State:
         self._committed: dict[str, Mapping[str, bytes]] = {}
         with self._explaining("open"):
             folder.mkdir(parents=True, exist_ok=True)
-            settings = {"threads": "1", "memory_limit": "256MB", "autoinstall_known_extensions": "false"}
+            settings = {"threads": "1", "memory_limit": "192MB", "autoinstall_known_extensions": "false"}
             self.database = duckdb.connect(self._path, config={**settings})
             self._check_format()
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from core.bins import Ints, Mask
-from core.engine import Engine, Placed
+from core.engine import RETRACTED, Placed, Relabelled
 from core.labels.join import Index, Keys, Labels, context, label_context
 from core.rows import NO_ID, UNKNOWN, Rows
 
@@ -52,7 +52,9 @@ class News:
         np.minimum.at(self._since_ms, places, np.r_[predictions.times_ms, labels.times_ms])
 
     def since_ms(self, ids: Ints) -> Ints:
-        return self._since_ms[np.searchsorted(self.ids, ids)]
+        order, found = np.argsort(ids), np.empty(len(ids), np.int64)  # searching in order is several times faster
+        found[order] = self._since_ms[np.searchsorted(self.ids, ids[order])]
+        return found
 
     def needed(self, held: Held) -> Held:
         return held[context(held.keys, self.since_ms(held.ids))[1]]
@@ -65,29 +67,30 @@ class News:
 class Rejoined:
     predictions: Held  # the new ones, and the stored ones whose label changed
     labels: HeldLabels  # the new ones, and the stored ones that have matched at last
+    changes: Relabelled  # for the engine
     counts: dict[str, int]
 
 
-def rejoin(engine: Engine, news: News, old: Held, new: Held, old_labels: HeldLabels, new_labels: Labels) -> Rejoined:
-    """Also brings the engine's counts into line. `new` has been added to it already."""
-    held, horizon_ms = Held.joined([old, new]), engine.policy.horizon_ms
+def rejoin(news: News, old: Held, new: Held, old_labels: HeldLabels, new_labels: Labels, horizon_ms: int) -> Rejoined:
+    held = Held.joined([old, new])
     index = Index(held.keys)
     repeats = held[index.repeats]
-    engine.retract(repeats, repeats.labels)
     carried = carried_labels(repeats.keys, repeats.own_labels)
     labels = HeldLabels.joined([old_labels, HeldLabels.of(carried), HeldLabels.of(new_labels)])
     matches = index.match(labels, horizon_ms)
 
-    last, since_ms = matches[matches.is_last], news.since_ms(old.ids)
-    found = held.own_labels.copy()
+    last, found = matches[matches.is_last], held.own_labels.copy()
     found[last.predictions] = labels.values[last.labels]
-    is_settled = ~context(old.keys, since_ms)[0] | (since_ms - old.times_ms > horizon_ms)
+    found[index.repeats] = RETRACTED
+    since_ms = news.since_ms(old.ids)
+    is_settled = ~context(old.keys, since_ms)[0] | (
+        since_ms - old.times_ms > horizon_ms
+    )  # their labels were not fetched
     found[: len(old)][is_settled] = old.labels[is_settled]
     has_changed = found != held.labels
-    engine.relabel(held[has_changed], held.labels[has_changed], found[has_changed])
+    changes = Relabelled.of(held, held.labels, found)[has_changed]
 
-    is_written = has_changed | (held.places == NEW)
-    is_written[index.repeats] = False
+    is_written = (has_changed | (held.places == NEW)) & (found != RETRACTED)
     has_matched, is_ambiguous = np.zeros((2, len(labels)), bool)
     has_matched[matches.labels], is_ambiguous[matches.labels[matches.is_ambiguous]] = True, True
     is_first_match = has_matched & ~labels.has_matched
@@ -96,6 +99,7 @@ def rejoin(engine: Engine, news: News, old: Held, new: Held, old_labels: HeldLab
     return Rejoined(
         replace(held, labels=found)[is_written],
         replace(labels, has_matched=has_matched)[is_first_match | (labels.places == NEW)],
+        changes,
         {"received": len(carried)} | {name: int(count) for name, count in counts.items()},
     )
 
