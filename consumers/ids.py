@@ -18,4 +18,4 @@ def hashed_ids(column: pa.Array) -> Ints:
         text = pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1")
     encoded = text.cast(pa.binary()).to_numpy(zero_copy_only=False).tolist()
     hashes = np.fromiter(map(xxh3_64_intdigest, encoded), np.uint64, len(encoded))
-    return np.where(np.isin(hashes, _PLACEHOLDERS), NO_ID, hashes.view(np.int64))
+    return np.where(np.logical_or.reduce([hashes == each for each in _PLACEHOLDERS]), NO_ID, hashes.view(np.int64))

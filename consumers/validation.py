@@ -93,7 +93,7 @@ def check(
     good = records.reasons == Reason.NONE
     rows = Rows(
         scores,
-        None if np.isnan(times[good]).any() else np.nan_to_num(times).astype(np.int64),
+        None if is_reference and np.isnan(times[good]).any() else _whole(times),
         values.categories(records.column(fields.version)) if fields.version in present else None,
         tuple(values.categories(records.column(path)) for path in schema.segments),
         weights,
@@ -119,8 +119,13 @@ def check_labels(records: Records, schema: Schema, envelope: Envelope | None = N
         found = _classes(records, schema, fields.label, Reason.BAD_LABEL)
     else:
         found = np.where(is_tombstone, UNKNOWN, 1).astype(np.int8)
-    labels = Labels(ids, np.nan_to_num(times).astype(np.int64), found)
+    labels = Labels(ids, _whole(times), found)
     return Checked(labels[records.reasons == Reason.NONE], records.reasons, records.examples, times)
+
+
+def _whole(times_ms: Floats) -> Ints:
+    with np.errstate(invalid="ignore"):  # a record with no time has been rejected
+        return times_ms.astype(np.int64)
 
 
 def _ids(records: Records, path: str | None, envelope: Envelope | None) -> Ints:

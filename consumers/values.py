@@ -15,6 +15,7 @@ from core.rows import Categories
 
 LONGEST_NAME = 200
 _NAN = "nan"  # as text, which is what it becomes beside values of other types
+_LIKELY_TYPES = {str: pa.string(), float: pa.float64()}  # spares Arrow a pass to find out
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _FIRST_EPOCH = 1e8  # 1973; a smaller number is a spreadsheet's date, a YYYYMMDD or a way to say "none"
 _LAST_MS = 9e12  # the year 2255, where nanoseconds stop fitting 64 bits
@@ -25,7 +26,7 @@ def column_of(values: Sequence[Any]) -> pa.Array:
     if values and values[0] is None and values.count(None) == len(values):
         return pa.nulls(len(values))
     with suppress(pa.ArrowException, OverflowError, UnicodeError):
-        column = pa.array(values)
+        column = pa.array(values, _LIKELY_TYPES.get(type(values[0])) if values else None)
         if not (pa.types.is_nested(column.type) or _hides_booleans(column, values)):
             return column
     return pa.array([None if value is None else _text_of(value) for value in values], pa.string())
@@ -59,7 +60,9 @@ def times_ms(column: pa.Array) -> Floats:
     if pa.types.is_timestamp(column.type):
         per_ms = {"s": 0.001, "ms": 1, "us": 1000, "ns": 1_000_000}[column.type.unit]
         ticks = column.cast(pa.int64()).fill_null(0).to_numpy()
-        found = np.where(blanks(column), np.nan, ticks * 1000.0 if per_ms < 1 else ticks // per_ms)
+        found = ticks * 1000.0 if per_ms < 1 else (ticks // per_ms).astype(float)
+        if column.null_count:
+            found[blanks(column)] = np.nan
     else:
         found = _epoch_ms(numbers(column))
         if _is_text(column):

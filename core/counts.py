@@ -20,6 +20,9 @@ class Counts:
     @classmethod
     def of(cls, keys: Ints, values: Floats | None = None) -> "Counts":
         """Total the values by key. With no values, count each key."""
+        if values is None and len(keys) and keys.min() >= 0 and keys.max() < 4 * len(keys):  # dense enough not to sort
+            counts = np.bincount(keys)
+            return cls(distinct := np.flatnonzero(counts > 0), counts[None, distinct].astype(np.float64))
         if values is None:
             is_narrow = len(keys) and keys.min() >= 0 and keys.max() < 2**32  # half the bytes sort twice as fast
             distinct, counts = np.unique(keys.astype(np.uint32) if is_narrow else keys, return_counts=True)

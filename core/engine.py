@@ -20,7 +20,7 @@ from core.version import Version
 from core.window import Span, Window
 
 RETRACTED = -2
-_MOST_PENDING_KEYS = 1_000_000
+_MOST_PENDING_KEYS = 1_500_000
 
 _Entries = tuple[Ints, Ints, Floats | None]  # times, keys and values
 
@@ -190,13 +190,17 @@ class Engine:
 
     def _count_pending(self) -> None:
         pending, self._pending, self._pending_keys = self._pending, defaultdict(list), 0
-        for sign, is_for_ledgers in sorted(pending, reverse=True):  # additions first, so that no count dips below 0
-            times, keys, values = zip(*pending[sign, is_for_ledgers], strict=True)
-            entries = np.concatenate(times), np.concatenate(keys), np.hstack(values) if self.layout.weighted else None
-            for window in self.windows.values():
-                window.add(*entries, sign)
-            if is_for_ledgers:
-                self._enter_in_ledgers(*entries, sign)
+        for sign in 1, -1:  # additions first, so that no count dips below 0
+            if for_ledgers := pending[sign, True]:
+                self._enter_in_ledgers(*self._joined(for_ledgers), sign)
+            if every := for_ledgers + pending[sign, False]:
+                entries = self._joined(every)
+                for window in self.windows.values():
+                    window.add(*entries, sign)
+
+    def _joined(self, entries: list[_Entries]) -> _Entries:
+        times, keys, values = zip(*entries, strict=True)
+        return np.concatenate(times), np.concatenate(keys), np.hstack(values) if self.layout.weighted else None
 
     def _enter_in_ledgers(self, times_ms: Ints, keys: Ints, values: Floats | None, sign: int) -> None:
         known = set(self.series.versions().values())

@@ -50,7 +50,10 @@ def counts_by_pane(panes: Ints, keys: Ints, values: Floats | None, sign: int = 1
         for half in (is_early := panes < np.mean([first, panes.max()])), ~is_early:
             yield from counts_by_pane(panes[half], keys[half], None if values is None else values[:, half], sign)
         return
-    counts = Counts.of((panes - first) * width + keys, values)
+    combined = panes - first
+    combined *= width
+    combined += keys
+    counts = Counts.of(combined, values)
     offsets = counts.keys // width
     edges = [0, *(np.flatnonzero(offsets[1:] != offsets[:-1]) + 1).tolist(), len(counts)]
     for start, end in pairwise(edges):

@@ -52,9 +52,8 @@ class Feed(Generic[Good]):
             fetched = fetched.from_offsets({number: at.offset for number, at in self._stored.items()})
         envelope = Envelope(fetched.times_ms, fetched.keys, time.time() * 1000 + _MOST_AHEAD_MS)
         checked = self._check(self._decoder.decode(fetched.values()), self._schema, envelope)
-        good = checked.reasons == Reason.NONE
         newest_ms = np.full(fetched.partitions.max(initial=0) + 1, -np.inf)
-        np.maximum.at(newest_ms, fetched.partitions[good], checked.times_ms[good])
+        np.maximum.at(newest_ms, fetched.partitions, np.where(checked.reasons, -np.inf, checked.times_ms))
         self.clock.observe({int(p): int(newest_ms[p]) for p in np.flatnonzero(np.isfinite(newest_ms))})
         self._note_rejects(checked, fetched)
         return checked

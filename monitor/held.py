@@ -15,6 +15,7 @@ from core.labels.join import LEAD_MS
 from core.labels.rejoin import NEW, Held, HeldLabels, News
 from core.rows import UNKNOWN
 from core.series import NO_SERIES
+from monitor.state import RAW
 
 _Table = TypeVar("_Table", Held, HeldLabels)
 _Columns = dict[str, np.ndarray]
@@ -31,9 +32,10 @@ class HeldStore:
         self._bins = [f"bin_{scored}" for scored in range(layout.scored_classes)]
         columns = [f"{name} smallint" for name in self._bins] + ["weight double"] * layout.weighted
         database.execute(
-            f"""create table if not exists {self._predictions} (id bigint, time_ms bigint, mark integer,
+            f"""create table if not exists {self._predictions} (id bigint {RAW}, time_ms bigint, mark integer {RAW},
                 predicted tinyint, own_label tinyint, label tinyint, {", ".join(columns)});
-            create table if not exists {self._labels} (id bigint, time_ms bigint, label tinyint, has_matched boolean)"""
+            create table if not exists {self._labels} (id bigint {RAW},
+                time_ms bigint, label tinyint, has_matched boolean)"""
         )
         for name in self._series:
             database.execute(f"alter table {self._predictions} add if not exists {name} integer default {NO_SERIES}")

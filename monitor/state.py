@@ -10,6 +10,7 @@ import pyarrow as pa
 from core.errors import InputError
 
 FORMAT = 1
+RAW = "using compression uncompressed"  # for hashes and packed bytes, on which trying would only cost time
 
 
 class State:
@@ -62,7 +63,7 @@ class State:
             self.database.execute(
                 f"""begin;
                 create table format as select {FORMAT} as version;
-                create table parts (model varchar, name varchar, data blob);
+                create table parts (model varchar, name varchar, data blob {RAW});
                 commit"""
             )
         ((found,),) = self.database.execute("select version from format").fetchall()

@@ -63,10 +63,16 @@ class Index:
         self._firsts = np.flatnonzero(_starts(self._keys.ids, self._keys.versions))
         self._ends = np.r_[self._firsts[1:], len(self._keys)][: len(self._firsts)]
 
+    @property
+    def has_shared_ids(self) -> bool:
+        """Whether some version has several predictions with one id."""
+        return len(self._firsts) < len(self._keys)
+
     def match(self, labels: Labels, horizon_ms: int) -> Matches:
         order = _order(labels.ids, labels.times_ms)
         run_ids = self._keys.ids[self._firsts]
-        low, high = (np.searchsorted(run_ids, labels.ids[order], side) for side in ("left", "right"))
+        label_ids = labels.ids[order]
+        low, high = (np.searchsorted(run_ids, label_ids, side) for side in ("left", "right"))
         pairs = high - low  # one for each version that has the id
         chosen = np.repeat(order, pairs)
         runs = np.arange(len(chosen)) + np.repeat(low - (pairs.cumsum() - pairs), pairs)

@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -47,14 +48,17 @@ class News:
     """The ids that new predictions and labels have, and for each the earliest of their times."""
 
     def __init__(self, predictions: Held, labels: Labels) -> None:
-        self.ids, places = np.unique(np.r_[predictions.ids, labels.ids], return_inverse=True)
-        self._since_ms = np.full(len(self.ids), np.iinfo(np.int64).max)
-        np.minimum.at(self._since_ms, places, np.r_[predictions.times_ms, labels.times_ms])
+        self.ids = np.r_[predictions.ids, labels.ids]
+        self._times_ms = np.r_[predictions.times_ms, labels.times_ms]
+
+    @cached_property
+    def _earliest(self) -> tuple[Ints, Ints]:
+        order = np.lexsort((self._times_ms, self.ids))
+        return self.ids[order], self._times_ms[order]
 
     def since_ms(self, ids: Ints) -> Ints:
-        order, found = np.argsort(ids), np.empty(len(ids), np.int64)  # searching in order is several times faster
-        found[order] = self._since_ms[np.searchsorted(self.ids, ids[order])]
-        return found
+        known_ids, times_ms = self._earliest
+        return times_ms[np.searchsorted(known_ids, ids)]
 
     def needed(self, held: Held) -> Held:
         return held[context(held.keys, self.since_ms(held.ids))[1]]
@@ -82,11 +86,11 @@ def rejoin(news: News, old: Held, new: Held, old_labels: HeldLabels, new_labels:
     last, found = matches[matches.is_last], held.own_labels.copy()
     found[last.predictions] = labels.values[last.labels]
     found[index.repeats] = RETRACTED
-    since_ms = news.since_ms(old.ids)
-    is_settled = ~context(old.keys, since_ms)[0] | (
-        since_ms - old.times_ms > horizon_ms
-    )  # their labels were not fetched
-    found[: len(old)][is_settled] = old.labels[is_settled]
+    if index.has_shared_ids or (found[: len(old)] != old.labels)[old.labels != UNKNOWN].any():
+        since_ms = news.since_ms(old.ids)
+        # The news cannot change these, and their labels may not have been fetched.
+        is_settled = ~context(old.keys, since_ms)[0] | (since_ms - old.times_ms > horizon_ms)
+        found[: len(old)][is_settled] = old.labels[is_settled]
     has_changed = found != held.labels
     changes = Relabelled.of(held, held.labels, found)[has_changed]
 
