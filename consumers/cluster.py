@@ -47,6 +47,8 @@ class Cluster:
             raise InputError('no broker is given: set "bootstrap.servers" under [kafka]')
         self._properties, self._topics = properties, sorted(topics)
         self._secrets = [str(value) for key, value in properties.items() if _SECRET.search(key) and value != ""]
+        for key in sorted(_FIXED.keys() & properties.keys()):
+            log.warning("the [kafka] setting %s is not used: exact counts depend on the monitor's own", key)
         self._last_error = ""
         self._closing = threading.Event()
         self._surveyor = self.connect()

@@ -49,13 +49,19 @@ def read_rows(
         table = open_table(path)
         if schema.fields.weight and "weight" not in needs and not _find(table.names, schema.fields.weight, "weight"):
             schema = without(schema, "weight")
-        is_flat = len(steps(wanted := schema.fields.score)) == 1 and schema.classes == BINARY
+        wanted = schema.fields.score
+        is_flat = schema.classes == BINARY and len(steps(wanted)) == 1
         if is_flat and "label" not in needs and not _find(table.names, wanted) and _find(table.names, "score"):
             raise InputError(f"{path} has no column {wanted!r}, only 'score'; name that one if it is meant")
         sources = {segment: _find(table.names, segment) for segment in schema.segments}
         sources |= zip(schema.score_paths, _score_sources(path, table.names, schema), strict=True)
         checking = partial(check, schema=schema, is_reference="label" in needs)
         return _read(path, table, _sources(path, table, schema.fields, needs, sources), checking, Rows, on_progress)
+
+
+def has_column(path: Path, *names: str) -> bool:
+    with _reading(path):
+        return _find(open_table(path).names, *names) is not None
 
 
 def read_labels(

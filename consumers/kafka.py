@@ -19,7 +19,7 @@ from core.errors import InputError
 
 log = logging.getLogger(__name__)
 
-_BATCH = 10_000
+_BATCH = 20_000
 _WAIT_S = 0.1
 _METADATA_PATIENCE_S = 5.0
 

@@ -10,7 +10,7 @@ from core.errors import InputError
 
 BINARY = ("0", "1")
 MOST_CLASSES = 100
-_CLASS = "{class}"
+CLASS = "{class}"
 
 
 class Fields(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -27,7 +27,7 @@ class Fields(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
     @property
     def score_pattern(self) -> tuple[str, str]:
         """What stands before and after a class's name in the path of its score."""
-        before, marker, after = self.score.partition(_CLASS)
+        before, marker, after = self.score.partition(CLASS)
         return (before, after) if marker else (f"{self.score}_", "")
 
 

@@ -93,7 +93,7 @@ def check(
     good = records.reasons == Reason.NONE
     rows = Rows(
         scores,
-        None if is_reference and np.isnan(times[good]).any() else _whole(times),
+        _reference_times(times) if is_reference else _whole(times),
         values.categories(records.column(fields.version)) if fields.version in present else None,
         tuple(values.categories(records.column(path)) for path in schema.segments),
         weights,
@@ -121,6 +121,10 @@ def check_labels(records: Records, schema: Schema, envelope: Envelope | None = N
         found = np.where(is_tombstone, UNKNOWN, 1).astype(np.int8)
     labels = Labels(ids, _whole(times), found)
     return Checked(labels[records.reasons == Reason.NONE], records.reasons, records.examples, times)
+
+
+def _reference_times(times_ms: Floats) -> Ints | None:
+    return filled_times(times_ms, 0) if np.isnan(times_ms).sum() < len(times_ms) / 2 else None
 
 
 def _whole(times_ms: Floats) -> Ints:

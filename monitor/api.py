@@ -53,8 +53,8 @@ def estimate(
 ) -> Performance:
     """Estimate how well these scores do, without their labels. docs/python.md explains each argument.
 
-    >>> round(estimate([0.9, 0.8, 0.3, 0.1], assume_calibrated=True).estimated["accuracy"].value, 2)
-    0.82
+    >>> round(estimate([0.9, 0.8, 0.3, 0.1], assume_calibrated=True).estimated["accuracy"].value, 3)
+    0.825
     """
     has_reference = reference_scores is not None or reference_labels is not None
     if has_reference + (calibrator is not None) + assume_calibrated != 1:
@@ -69,6 +69,8 @@ def estimate(
         calibrator = SplineCalibrator(positive=positive, classes=classes).fit(reference_scores, reference_labels)
     columns = as_columns(probabilities_of(scores))
     known, belief = _classes_and_belief(calibrator, columns.shape[1], classes, positive)
+    if len(known) > 2 and threshold != Layout.threshold:
+        raise InputError("threshold is for a binary model; a multiclass one predicts its likeliest class")
     rows = Rows(
         _scored(columns, len(known)),
         weights=None if weights is None else weights_of(weights, len(columns), "weights"),

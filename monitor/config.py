@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct, field
 
-from consumers.schema import MOST_CLASSES, Fields, steps
+from consumers.schema import CLASS, MOST_CLASSES, Fields, steps
 from core.durations import duration_ms
 from core.errors import InputError
 from core.labels.settings import LabelPolicy
@@ -87,7 +87,7 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
             duration_ms(self.refit_every)
         optional = filter(None, (getattr(self.predictions, name) for name in Fields.__struct_fields__))
         for path in (*self.segments, self.predictions.score, *optional):
-            steps(path)
+            steps(path.replace(CLASS, "0"))
 
     def with_settings(self, settings: dict[str, Any]) -> "Model":
         document = msgspec.to_builtins(self)
@@ -159,6 +159,8 @@ def _converted(document: Any, kind: Any, where: str) -> Any:
     except msgspec.ValidationError as error:
         fault, _, inner = str(error).partition(" - at `$")
         place = (where + inner.rstrip("`")).lstrip(".")
+        if place.endswith("labels.sampling"):
+            fault += "; choose `random`, `by_score` or `unknown`"
         fault = fault.replace("Object contains unknown field", "unknown setting").replace("Object missing", "missing")
         raise InputError(f"{place}: {fault}" if place else fault) from None
 

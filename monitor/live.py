@@ -70,6 +70,7 @@ class LiveModel:
         self._meaning = {
             "topic": self.feed.topic,
             "threshold": model.threshold,
+            "positive": schema.positive,
             "classes": list(schema.classes),
             **{f: getattr(schema.fields, f) for f in ("score", "timestamp", "version", "weight", "prediction")},
         }
