@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 from benchmarks.running import PEERS_PYTHON, run_part, run_peer, show
@@ -28,16 +29,23 @@ PEERS = [
 ]
 
 
-def compare(broker: Broker, folder: Path, messages: int, features: int, peer_seconds: float) -> None:
+def compare(broker: Broker, folder: Path, messages: int, features: int, peer_seconds: float, rounds: int) -> None:
     topic = broker.create_topic(PARTITIONS)
     traffic = Traffic(broker.producer(**FAST_PRODUCER), topic, features)
     traffic.send_backlog(messages, span_s=1800, partitions=PARTITIONS)
-    print(f" {messages:,} messages of {traffic.message_bytes:.0f} bytes in {PARTITIONS} partitions")
-    ours = top_rate(broker, topic, messages, folder)
-    show("cbpe-monitor run", ours, "messages/s")
-    for peer in PEERS:
+    print(
+        f" {messages:,} messages of {traffic.message_bytes:.0f} bytes in {PARTITIONS} partitions; medians of {rounds} rounds"
+    )
+
+    def rate_of(peer: Peer) -> float:
         marks = run_peer(peer.module, broker.address, topic, messages, peer_seconds, python=peer.python)
-        theirs = steady_rate(marks, messages)
+        return steady_rate(marks, messages)
+
+    # By turns, so that a slow spell of the machine falls on all alike.
+    rates = [(top_rate(broker, topic, messages, folder), *map(rate_of, PEERS)) for _ in range(rounds)]
+    ours, *of_peers = map(median, zip(*rates, strict=True))
+    show("cbpe-monitor run", ours, "messages/s")
+    for peer, theirs in zip(PEERS, of_peers, strict=True):
         show(peer.name, theirs, "messages/s")
         show("  ours over theirs", ours / theirs, "x", at_least=peer.large_target if features else peer.small_target)
     broker.delete_topic(topic)
@@ -46,8 +54,9 @@ def compare(broker: Broker, folder: Path, messages: int, features: int, peer_sec
 def measure(folder: Path, quick: bool) -> None:
     with Broker(folder) as broker:
         broker.start()
-        compare(broker, folder, 2_000_000 if quick else 8_000_000, features=0, peer_seconds=1 if quick else 6)
-        compare(broker, folder, 1_000_000 if quick else 3_000_000, features=48, peer_seconds=1 if quick else 6)
+        effort = {"peer_seconds": 1, "rounds": 1} if quick else {"peer_seconds": 4, "rounds": 3}
+        compare(broker, folder, 2_000_000 if quick else 6_000_000, features=0, **effort)
+        compare(broker, folder, 1_000_000 if quick else 2_000_000, features=48, **effort)
 
 
 if __name__ == "__main__":

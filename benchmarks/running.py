@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import subprocess
 import tempfile
 import time
@@ -39,6 +40,11 @@ def timed(action: Callable[..., Any], *arguments: object, **options: object) -> 
     started = time.perf_counter()
     result = action(*arguments, **options)
     return time.perf_counter() - started, result
+
+
+def peak_memory_mb(pid: int) -> float:
+    (kibibytes,) = re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(kibibytes) * 1024 / 1e6
 
 
 def show(name: str, value: float, unit: str, *, at_least: float | None = None, at_most: float | None = None) -> None:

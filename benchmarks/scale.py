@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.running import run_part, show, timed
+from benchmarks.running import peak_memory_mb, run_part, show, timed
 from benchmarks.traffic import BURST, FAST_PRODUCER, MODEL, VERSION, WINDOWS, Traffic, draw_scores
 from benchmarks.watching import monitor_on
 from core.cells import Layout
@@ -63,11 +63,6 @@ def scrape_under_load(monitor: Monitor, traffic: Traffic, seconds: int) -> list[
             durations.append(timed(monitor.scrape)[0])
         sending.result()
     return durations
-
-
-def peak_memory_mb(pid: int) -> float:
-    (kibibytes,) = re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
-    return int(kibibytes) * 1024 / 1e6
 
 
 def estimated_windows(scrape: Scrape) -> int:

@@ -1,5 +1,6 @@
 """Follow the running monitor's progress from outside, through /metrics."""
 
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -8,12 +9,13 @@ from benchmarks.traffic import MODEL, model_settings
 from tests.harness.broker import Broker
 from tests.harness.monitor import Monitor, Scrape
 
+LAG = "cbpe_kafka_lag_records"
+
 Marks = list[tuple[float, int]]  # when each new count was first seen
 
 
 def monitor_on(broker: Broker, topic: str, folder: Path, label_topic: str | None = None) -> Monitor:
-    home = folder / topic
-    home.mkdir()
+    home = Path(tempfile.mkdtemp(dir=folder))
     return Monitor.from_config(home, broker.address, {MODEL: model_settings(home, topic, label_topic)})
 
 
@@ -39,14 +41,17 @@ def steady_rate(marks: Marks, messages: int) -> float:
     return (last - first) / (last_s - first_s)
 
 
-def top_rate(broker: Broker, topic: str, messages: int, folder: Path) -> float:
-    """How fast `cbpe-monitor run` works through the backlog in the topic."""
+def read_of(messages: int) -> Callable[[Scrape], float]:
+    """Progress by the lag, which is refreshed more often than the committed count."""
+    return lambda scrape: messages - scrape.total(LAG) if scrape.samples(LAG) else 0
 
-    def read(scrape: Scrape) -> float:  # by the lag, which is refreshed more often than the committed count
-        lag = scrape.value("cbpe_kafka_lag_records")
-        return 0 if lag is None else messages - lag
 
-    with monitor_on(broker, topic, folder) as monitor:
-        marks = follow(monitor.start(), read, messages)
-        monitor.scrape_after(messages)  # every one was accepted
+def top_rate(broker: Broker, topic: str, rows: int, folder: Path, label_topic: str | None = None) -> float:
+    """How fast `cbpe-monitor run` works through the backlog in the topics."""
+    messages = 2 * rows if label_topic else rows
+    with monitor_on(broker, topic, folder, label_topic) as monitor:
+        marks = follow(monitor.start(), read_of(messages), messages)
+        monitor.scrape_after(rows)  # every one was accepted
+        if label_topic:
+            monitor.scrape_when(lambda scrape: scrape.total("cbpe_labels_matched_total") == rows)
     return steady_rate(marks, messages)
