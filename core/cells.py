@@ -111,6 +111,12 @@ class Layout:
     def labelled(self, counts: Counts) -> Counts:
         return counts.where(counts.keys % _OUTCOMES != UNLABELLED)
 
+    def rows_and_labels(self, counts: Counts) -> Floats:
+        """One series' rows, and then its labels of each class. The counts may be a change, and negative."""
+        index = counts.keys // (self.series_size // self.scored_classes), counts.keys % _OUTCOMES
+        table = totals(counts.values[0], index, (self.scored_classes, _OUTCOMES))
+        return np.append(table[0].sum(), table[0, NEGATIVE:] if self.classes == 2 else table[:, POSITIVE])
+
     def unlabelled(self, counts: Counts) -> Counts:
         """The same rows, with their labels forgotten."""
         return Counts.of(counts.keys - counts.keys % _OUTCOMES, counts.values)

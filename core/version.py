@@ -13,7 +13,8 @@ from core.cells import Cells, Layout
 from core.counts import Counts
 from core.labels.concept_drift import has_drifted, residuals
 from core.labels.history import table_of
-from core.labels.ledger import Ledger, Period, RunningSum, has_enough
+from core.labels.ledger import Ledger, has_enough
+from core.labels.period import Period, RunningSum
 from core.labels.policy import Verdict
 from core.labels.realized import Realized, realize
 from core.labels.settings import LabelPolicy
@@ -27,7 +28,7 @@ _ALWAYS_MS = -(2**62)
 
 class Epoch(NamedTuple):
     from_ms: int
-    logits: np.ndarray | None  # of the calibrator then in force, if any
+    logits: bytes  # of the calibrator then in force, or empty
 
 
 class Version:
@@ -42,8 +43,8 @@ class Version:
 
     def note_calibrator(self, belief: Belief | None, now_ms: int) -> None:
         """Remember which was in force when. The first is taken to have met the rows that came before it was found."""
-        logits = None if belief is None else belief.logits.astype("<f4")
-        if not self._epochs or not np.array_equal(self._epochs[-1].logits, logits):  # type: ignore[arg-type]
+        logits = b"" if belief is None else belief.logits.astype("<f4").tobytes()
+        if not self._epochs or self._epochs[-1].logits != logits:
             kept = tuple(epoch for epoch in self._epochs[1 - _MOST_EPOCHS :] if epoch.from_ms < now_ms)
             self._epochs = (*kept, Epoch(now_ms if kept else _ALWAYS_MS, logits))
 
@@ -74,7 +75,7 @@ class Version:
             return None
         logits = self._in_force(start_ms)
         belief = None if logits is None else Belief(logits, np.zeros((len(logits), BINS, 0)))
-        return realize(cells, end_ms, metrics, belief)
+        return realize(cells, end_ms, metrics, belief, self.ledger.policy.sampling == "by_score")
 
     def realized_between(self, start_ms: int, end_ms: int, metrics: Mapping[str, Metric]) -> Realized | None:
         """For a window of whole periods, with the labels that it has by now."""
@@ -104,14 +105,13 @@ class Version:
         return has_drifted([self._residuals[period] for period in periods if period in self._residuals])
 
     def stored(self, prefix: str) -> dict[str, bytes]:
-        epochs = {f"{prefix}/epoch/{at}": b"" if logits is None else logits.tobytes() for at, logits in self._epochs}
+        epochs = {f"{prefix}/epoch/{at}": logits for at, logits in self._epochs}
         return self.ledger.stored(prefix) | epochs
 
     def restore(self, parts: dict[str, dict[str, bytes]]) -> None:
         self.ledger.restore(parts)
-        epochs = sorted((int(from_ms), data) for from_ms, data in parts.get("epoch", {}).items())
-        self._epochs = tuple(Epoch(at, np.frombuffer(d, "<f4").reshape(-1, BINS) if d else None) for at, d in epochs)
+        self._epochs = tuple(sorted(Epoch(int(at), logits) for at, logits in parts.get("epoch", {}).items()))
 
     def _in_force(self, time_ms: int) -> Floats | None:
         logits = next((epoch.logits for epoch in reversed(self._epochs) if epoch.from_ms <= time_ms), None)
-        return None if logits is None else logits.astype(float)
+        return np.frombuffer(logits, "<f4").reshape(-1, BINS).astype(float) if logits else None

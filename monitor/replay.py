@@ -80,21 +80,23 @@ class Replay:
 
     def evaluations(self, on_progress: Progress = lambda steps: None) -> Iterator[Evaluation]:
         """In time order. Each is given once no more labels can come for it, with the realized values by then."""
-        engine, waiting = self.model.engine, deque[list[Evaluation]]()
+        engine, waiting = self.model.engine, deque[tuple[int, list[Evaluation]]]()
         rows_by, changes_by = (
             np.searchsorted(t, self.ends_ms).tolist() for t in (self._times_ms, self._changes.times_ms)
         )
+        settled_ms = self._settling_times(rows_by)
         for step, end_ms in enumerate(self.ends_ms):
-            while waiting and (not engine.expects_labels or self._is_about_to_retire(waiting[0][0].end_ms, end_ms)):
-                yield from map(self._with_realized, waiting.popleft())
             self._add_rows(rows_by[step - 1] if step else 0, rows_by[step])
             self._apply(self._changes[changes_by[step - 1] if step else 0 : changes_by[step]])
+            engine.review(LabelTime(end_ms - 1))  # before time moves, which retires periods past the horizon
+            while waiting and waiting[0][0] <= end_ms:
+                yield from map(self._with_realized, waiting.popleft()[1])
             engine.advance(end_ms - 1)
-            waiting.append(self._evaluate(end_ms))
+            waiting.append((settled_ms[step], self._evaluate(end_ms)))
             on_progress(1)
         self._apply(self._changes[changes_by[-1] :])
         engine.review(LabelTime(max(self.ends_ms[-1] - 1, self._last_label_ms)))
-        yield from (self._with_realized(evaluation) for step in waiting for evaluation in step)
+        yield from (self._with_realized(evaluation) for _, step in waiting for evaluation in step)
 
     def diagnosis(self) -> Diagnosis | None:
         return diagnose(self.model.engine, self.label_counts, self.label_counts["rejected"], self._label_fault)
@@ -135,9 +137,13 @@ class Replay:
         series = sorted(model.engine.series.ids) or model.series()
         return [model.evaluate(each, window, why) for each in series for window, why in withheld.items()]
 
-    def _is_about_to_retire(self, end_ms: int, next_end_ms: int) -> bool:
-        horizon_ms = min(self.model.engine.policy.horizon_ms, _MOST_WAITING_STEPS * self._every_ms)
-        return end_ms < next_end_ms - horizon_ms
+    def _settling_times(self, rows_by: list[int]) -> list[int]:
+        """For each step, when its rows and all earlier ones have their last labels, or can wait no longer."""
+        policy, ends_ms = self.model.engine.policy, np.array(self.ends_ms)
+        settled_ms = ends_ms + (policy.maturity_ms or 0)
+        np.maximum.at(settled_ms, np.searchsorted(rows_by, self._changes.rows, "right"), self._changes.times_ms + 1)
+        most_wait_ms = min(policy.horizon_ms, _MOST_WAITING_STEPS * self._every_ms)
+        return np.minimum(np.maximum.accumulate(settled_ms), ends_ms + most_wait_ms).tolist()
 
     def _with_realized(self, evaluation: Evaluation) -> Evaluation:
         engine, metrics, series = self.model.engine, self.model.assessor.questions.metrics, evaluation.series

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from core.engine import Engine
+from core.labels.ledger import MOST_BYTES, MOST_PERIODS
 
 _ENOUGH_TO_TELL = 20
 
@@ -33,7 +34,7 @@ def diagnose(engine: Engine, counts: Counter[str], rejected: int, fault: str) ->
     if any(ledger.is_echo for ledger in ledgers):
         return Diagnosis(
             LabelStatus.ECHO,
-            "the predictions' `label` field always equals the model's decision, so it is not taken as the truth; "
+            "the predictions' `label` field always follows the score, like a decision, so it is not taken as true; "
             'set `label = ""` under `predictions`, or the path of the true label',
         )
     if not received and counts["withdrawn"] >= _ENOUGH_TO_TELL:
@@ -42,7 +43,13 @@ def diagnose(engine: Engine, counts: Counter[str], rejected: int, fault: str) ->
         return Diagnosis(
             LabelStatus.UNMATCHED,
             f"{counts['matched']} of {received} labels have found a prediction; check that both carry the same `id`, "
-            "and that `horizon` and `max_held` cover the labels' delay",
+            "and that `horizon` and `max_held` cover the delay. Predictions from before the start are not known",
+        )
+    if (lost := sum(ledger.lost for ledger in ledgers)) > usable:
+        return Diagnosis(
+            LabelStatus.INCOMPLETE,
+            f"{lost} labels were of periods that are no longer kept: a version has room for {MOST_PERIODS:,}, in "
+            f"{MOST_BYTES >> 20} MB. A period divides every window, so drop or lengthen the shortest",
         )
     if unusable > usable:
         return Diagnosis(

@@ -3,24 +3,24 @@
 The history always holds exactly the labels of the periods that are usable, and of those that were when they retired.
 """
 
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from core.bins import BIN_SCORES, Floats, Ints
-from core.cells import POSITIVE, UNLABELLED, Layout
+from core.bins import Floats, Ints
+from core.cells import Layout
 from core.counts import Counts
-from core.expectation import confusion
+from core.labels.echo import is_echo
 from core.labels.history import LabelHistory
+from core.labels.period import Period
 from core.labels.policy import Verdict, verdicts
 from core.labels.settings import LabelPolicy
 
 LEAST_LABELS = 10  # for a realized value, unless they are half of the rows
-_MOST_PERIODS = 50_000
-_MOST_BYTES = 128 << 20
-_ECHO_ERRORS = 10  # this many errors expected and none seen: the "label" is the model's own decision
-_ROWS, _ERRORS, _EXPECTED_ERRORS, _BY_CLASS = 0, 1, 2, slice(3, None)
+MOST_PERIODS = 50_000
+MOST_BYTES = 128 << 20
+_ROWS, _BY_CLASS = 0, slice(1, None)
 
 
 class LabelTime(NamedTuple):
@@ -28,35 +28,19 @@ class LabelTime(NamedTuple):
     held_from_ms: int | None = None  # earlier predictions were dropped for lack of room, and get no more labels
 
 
-@dataclass(frozen=True, eq=False)
-class Period:
-    start_ms: int
-    data: bytes  # its summary, then its packed counts
-    verdict: Verdict
-    layout: Layout
-
-    def as_received(self) -> Counts:
-        return Counts.unpack(self.data[8 * (3 + self.layout.classes) :], self.layout.measures)
-
-    def counts(self) -> Counts:
-        counts = self.as_received()
-        return self.layout.with_missing_as_negative(counts) if self.verdict == Verdict.MISSING_ARE_NEGATIVE else counts
-
-    def usable_labels(self) -> Counts:
-        return self.layout.labelled(self.counts()) if self.verdict else Counts.empty(self.layout.measures)
-
-
 class Ledger:
     def __init__(self, layout: Layout, policy: LabelPolicy, period_ms: int) -> None:
         self.layout, self.policy, self.period_ms = layout, policy, period_ms
         self.history = LabelHistory(layout)
         self.is_echo = False
+        self.lost = 0  # labels that were never used, as their period was no longer kept
         self.revision = 0  # rises whenever a period changes
         self.periods: dict[int, Period] = {}  # by start
         self._changes: dict[int, Counts] = {}
+        self._own_labels = Counts.empty(layout.measures)  # all that came within predictions
         # These three have an entry for each period, in time order.
         self._starts_ms: Ints = np.zeros(0, np.int64)
-        self._summaries: Floats = np.zeros((0, 3 + layout.classes))
+        self._summaries: Floats = np.zeros((0, 1 + layout.classes))
         self._verdicts = np.zeros(0, np.int8)
         self._retired_until_ms = -(2**62)
         self._bytes = 0
@@ -64,21 +48,21 @@ class Ledger:
     def add(self, start_ms: int, change: Counts) -> None:
         if start_ms >= self._retired_until_ms:
             self._changes[start_ms] = self._changes[start_ms] + change if start_ms in self._changes else change
+        else:
+            self.lost += int(self.layout.rows_and_labels(change)[_BY_CLASS].sum())
 
     def review(self, time: LabelTime, kept_from_ms: int) -> None:
         """Take in what was added, and judge every period again."""
-        changed = self._take_changes()
+        changes, self._changes = self._changes, {}
+        self._take(changes)
         self._verdicts, before = self._judge(time), self._verdicts
-        places = np.union1d(np.searchsorted(self._starts_ms, list(changed)), np.flatnonzero(self._verdicts != before))
-        for start_ms, verdict in zip(self._starts_ms[places].tolist(), self._verdicts[places].tolist(), strict=True):
-            old = self.periods.get(start_ms)
-            data = changed.get(start_ms) or self.periods[start_ms].data
-            new = self.periods[start_ms] = Period(start_ms, data, Verdict(verdict), self.layout)
-            self._bytes += len(data) - (len(old.data) if old else 0)
-            change = new.usable_labels() + -old.usable_labels() if old else new.usable_labels()
-            self.history.add(start_ms, start_ms + self.period_ms, change)
-        self.revision += len(places)
-        self._retire(kept_from_ms)
+        for place in (places := np.flatnonzero(self._verdicts != before).tolist()):
+            old = self.periods[int(self._starts_ms[place])]
+            new = replace(old, verdict=Verdict(self._verdicts[place]))
+            self._put(new, new.usable_labels() + -old.usable_labels())
+        self.revision += len(changes) + len(places)
+        # Predictions may be read far ahead of their labels.
+        self._retire(min(kept_from_ms, time.now_ms - self.policy.horizon_ms))
 
     def touching(self, start_ms: int, end_ms: int) -> list[Period]:
         first, end = np.searchsorted(self._starts_ms, (start_ms - self.period_ms + 1, end_ms))
@@ -109,43 +93,58 @@ class Ledger:
 
     def stored(self, prefix: str) -> dict[str, bytes]:
         """As of the last review."""
-        parts = {f"{prefix}/period/{start}/{period.verdict:d}": period.data for start, period in self.periods.items()}
-        retired = {f"{prefix}/retired/until": str(self._retired_until_ms).encode()}
-        return parts | retired | self.history.stored(f"{prefix}/history")
+        parts = {
+            f"{prefix}/ledger/retired_until": str(self._retired_until_ms).encode(),
+            f"{prefix}/ledger/lost": str(self.lost).encode(),
+            f"{prefix}/ledger/own_labels": self._own_labels.pack(),
+        }
+        for start_ms, period in self.periods.items():
+            parts[f"{prefix}/head/{start_ms}/{period.verdict:d}"] = period.head
+            parts[f"{prefix}/bulk/{start_ms}"] = period.bulk
+        return parts | self.history.stored(f"{prefix}/history")
 
     def restore(self, parts: dict[str, dict[str, bytes]]) -> None:
         """From the parts by kind, and then by the rest of their names."""
         self.history.restore(parts.get("history", {}))
-        self._retired_until_ms = int(parts["retired"]["until"])
-        named = {tuple(map(int, name.split("/"))): data for name, data in parts.get("period", {}).items()}
-        for (start_ms, verdict), data in sorted(named.items()):
-            self.periods[start_ms] = Period(start_ms, data, Verdict(verdict), self.layout)
-        periods, width = self.periods.values(), self._summaries.shape[1]
+        self._retired_until_ms, self.lost = (int(parts["ledger"][name]) for name in ("retired_until", "lost"))
+        self._note_own_labels(Counts.unpack(parts["ledger"]["own_labels"], self.layout.measures))
+        heads = {tuple(map(int, name.split("/"))): head for name, head in parts.get("head", {}).items()}
+        for (start_ms, verdict), head in sorted(heads.items()):
+            self.periods[start_ms] = Period(start_ms, self.layout, Verdict(verdict), head, parts["bulk"][str(start_ms)])
+        periods = self.periods.values()
         self._starts_ms = np.array(list(self.periods), np.int64)
         self._verdicts = np.array([period.verdict for period in periods], np.int8)
-        self._summaries = np.array([np.frombuffer(p.data, "<f8", width) for p in periods]).reshape(-1, width)
-        self._bytes = sum(len(period.data) for period in periods)
+        self._summaries = np.array([period.summary for period in periods]).reshape(-1, self._summaries.shape[1])
+        self._bytes = sum(period.size_bytes for period in periods)
 
     def _labelled(self) -> Floats:
         received = self._summaries[:, _BY_CLASS].sum(axis=1)
         return np.where(self._verdicts == Verdict.MISSING_ARE_NEGATIVE, self._summaries[:, _ROWS], received)
 
-    def _take_changes(self) -> dict[int, bytes]:
-        changes, self._changes, changed = self._changes, {}, {}
+    def _take(self, changes: dict[int, Counts]) -> None:
         if new := sorted(start for start in changes if start not in self.periods):
             places = np.searchsorted(self._starts_ms, new)
             self._starts_ms = np.insert(self._starts_ms, places, new)
             self._summaries = np.insert(self._summaries, places, 0, axis=0)
             self._verdicts = np.insert(self._verdicts, places, 0)
-        for start_ms, change in changes.items():
-            counts = (self.periods[start_ms].as_received() + change if start_ms in self.periods else change).occupied()
-            summary = self._summaries[np.searchsorted(self._starts_ms, start_ms)] = _summary(counts, self.layout)
-            changed[start_ms] = summary.astype("<f8").tobytes() + counts.pack()
-        return changed
+        for start_ms, change in sorted(changes.items()):
+            period = (self.periods.get(start_ms) or Period.empty(start_ms, self.layout)).changed(change)
+            self._summaries[self._starts_ms.searchsorted(start_ms)] = period.summary
+            self._put(period, period.usable_labels(change))
+            self._note_own_labels(change)
+
+    def _put(self, period: Period, newly_usable: Counts) -> None:
+        old, self.periods[period.start_ms] = self.periods.get(period.start_ms), period
+        self._bytes += period.size_bytes - (old.size_bytes if old else 0)
+        self.history.add(period.start_ms, period.start_ms + self.period_ms, newly_usable)
+
+    def _note_own_labels(self, change: Counts) -> None:
+        if not self.policy.is_joined:
+            self._own_labels += self.layout.labelled(change)
+            self.is_echo = is_echo(self.layout.cells(self._own_labels))
 
     def _judge(self, time: LabelTime) -> np.ndarray:
-        totals, maturity_ms = self._summaries.sum(axis=0), self.policy.maturity_ms
-        self.is_echo = not self.policy.is_joined and totals[_ERRORS] == 0 and totals[_EXPECTED_ERRORS] >= _ECHO_ERRORS
+        maturity_ms = self.policy.maturity_ms
         is_mature = np.zeros(len(self._starts_ms), bool)
         if maturity_ms is not None:
             is_mature = self._starts_ms + self.period_ms + maturity_ms <= time.now_ms + 1
@@ -158,41 +157,16 @@ class Ledger:
         retired = 0
         while self.periods:
             start_ms = int(self._starts_ms[retired])
-            has_room = len(self.periods) <= _MOST_PERIODS and self._bytes <= _MOST_BYTES
+            has_room = len(self.periods) <= MOST_PERIODS and self._bytes <= MOST_BYTES
             if has_room and start_ms + self.period_ms > kept_from_ms:
                 break
-            self._bytes -= len(self.periods.pop(start_ms).data)
+            period = self.periods.pop(start_ms)
+            self._bytes -= period.size_bytes
+            self.lost += 0 if has_room or period.verdict else int(period.summary[_BY_CLASS].sum())
             self._retired_until_ms, retired = start_ms + self.period_ms, retired + 1
         self._starts_ms, self._summaries = self._starts_ms[retired:], self._summaries[retired:]
         self._verdicts = self._verdicts[retired:]
 
 
-class RunningSum:
-    """The counts of a set of periods that changes a little at a time."""
-
-    def __init__(self, measures: int) -> None:
-        self._periods: set[Period] = set()
-        self._total = self._nothing = Counts.empty(measures)
-
-    def of(self, periods: list[Period]) -> Counts:
-        wanted = set(periods)
-        # Subtracting weights leaves rounding behind, so a sum that needs as much work is made afresh.
-        if len(wanted ^ self._periods) >= len(wanted):
-            self._periods, self._total = set(), self._nothing
-        for period in sorted(wanted ^ self._periods, key=lambda period: (period.start_ms, period in wanted)):
-            self._total = (self._total + (period.counts() if period in wanted else -period.counts())).occupied()
-        self._periods = wanted
-        return self._total
-
-
 def has_enough(labelled: Floats, rows: Floats) -> np.ndarray:
     return (labelled > 0) & (labelled >= np.minimum(LEAST_LABELS, rows / 2))
-
-
-def _summary(counts: Counts, layout: Layout) -> Floats:
-    cells = layout.cells(counts)
-    labelled, is_positive = cells.counts * (cells.outcomes != UNLABELLED), cells.outcomes == POSITIVE
-    matrix = confusion(cells, labelled * is_positive, labelled * ~is_positive)
-    scores = BIN_SCORES[cells.bins]
-    doubts = np.where(cells.was_predicted, 1 - scores, scores if layout.classes == 2 else 0)
-    return np.r_[cells.rows, matrix.sum() - matrix.trace(), labelled @ doubts, matrix.sum(axis=1)]

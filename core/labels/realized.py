@@ -31,10 +31,12 @@ class Realized:
         return {name: value for name, value in vars(self).items() if name != "end_ms" and value not in (None, {})}
 
 
-def realize(cells: Cells, end_ms: int, metrics: Mapping[str, Metric], in_force: Belief | None = None) -> Realized:
+def realize(
+    cells: Cells, end_ms: int, metrics: Mapping[str, Metric], in_force: Belief | None, is_by_score: bool
+) -> Realized:
     """`in_force` is the calibrator that the rows met when they came."""
     sample = cells[cells.outcomes != UNLABELLED]
-    if _depends_on_score(cells):
+    if sample.rows < cells.rows and (is_by_score or _depends_on_score(cells)):
         sample, measurable = _reweighted(cells)
         metrics = {name: metric for name, metric in metrics.items() if measurable is None or name in measurable}
     found = Realized(end_ms, cells.labelled_rows / cells.rows, realized_metrics(sample, metrics))
@@ -58,8 +60,6 @@ def _depends_on_score(cells: Cells) -> bool:
     """Whether some range of scores, on one side of the decision, has plainly more or fewer labels than the rest."""
     labelled = cells.counts * (cells.outcomes != UNLABELLED)
     share, shape = labelled.sum() / cells.counts.sum(), (cells.scored_classes, 2, _RANGES)
-    if share == 1:
-        return False
     by_bin = cells.histogram()
     ranges = ((by_bin.cumsum(axis=1) - by_bin / 2) / cells.rows * _RANGES).astype(int)[cells.scored, cells.bins]
     groups = cells.scored, cells.was_predicted, ranges

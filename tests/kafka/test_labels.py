@@ -131,8 +131,13 @@ def test_a_refit_reaches_the_store_and_the_drift_still_shows(topics, start_monit
     topics.send_labels(stream)
     scrape = monitor.scrape_when(lambda scrape: scrape.value("cbpe_calibrator_version") >= 2, timeout_s=30)
 
-    assert "held out" in CalibratorStore(tmp_path / "state" / "calibrators").load("fraud", "", 2).reason
+    store = CalibratorStore(tmp_path / "state" / "calibrators")
+    assert "held out" in store.load("fraud", "", 2).reason
     assert scrape.value("cbpe_refits_total", outcome="published") >= 1
     assert scrape.value("cbpe_concept_drift", window="1h") == 1
     assert scrape.value("cbpe_estimate_gap", window="1h", metric="precision") > 0.1
     assert_promtool_accepts(scrape.text)
+
+    assert monitor.stop() == 0
+    restarted = monitor.start().scrape_when(lambda scrape: scrape.value("cbpe_calibrator_version"))
+    assert "held out" in store.load("fraud", "", int(restarted.value("cbpe_calibrator_version"))).reason

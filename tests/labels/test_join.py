@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 
 from core.bins import bin_of
 from core.cells import NEGATIVE, POSITIVE, UNLABELLED, Layout, coarsened
-from core.engine import Engine, Plan
+from core.engine import Engine, Plan, Relabelled
 from core.labels.join import Labels
+from core.labels.ledger import LabelTime
 from core.labels.settings import LabelPolicy
 from core.labels.timeline import timeline
 from core.rows import NO_ID, UNKNOWN, Rows
@@ -85,18 +86,26 @@ class Live:
             self.joiner.add_predictions(rows := as_rows(predictions), self.engine.add(rows))
         self.joiner.add_labels(as_labels(only(Label, events)))
 
-    def commit(self, events=(), until=np.inf, expire_at=None):
+    def commit(self, events=(), until=np.inf, expire_at=0, meanwhile=()):
+        """Reading goes on while the join runs."""
         self.take(events)
+        self.engine.advance(END, self.joiner.joined.time)
+        parts, job = self.engine.stored(), self.joiner.begin(until, expire_at)
+        self.take(meanwhile)
         with self._state.transaction():
-            self.joiner.join(until)
-            if expire_at is not None:
-                self.joiner.expire(expire_at)
-            self.engine.advance(END)
-            self._state.write({"fraud": self.engine.stored() | self.joiner.stored()})
+            joined = job()
+            self._state.write({"fraud": parts | joined.stored()})
+        self.joiner.finish(joined)
+        self.engine.advance(END, joined.time)
+
+    @property
+    def counts(self):
+        return self.joiner.joined.counts
 
     def restart(self):
         self.close()
         self._open()
+        self.engine.advance(END, self.joiner.joined.time)
 
     def close(self):
         self._state.close()
@@ -106,8 +115,8 @@ def through_timeline(events, horizon):
     engine = new_engine(horizon)
     rows = as_rows(only(Prediction, events)).in_time_order()
     rows, changes, _ = timeline(rows, as_labels(only(Label, events)), horizon)
-    engine.relabel(engine.add(rows)[changes.rows], changes.old_labels, changes.new_labels)
-    engine.advance(END)
+    engine.relabel(Relabelled.of(engine.add(rows)[changes.rows], changes.old_labels, changes.new_labels))
+    engine.advance(END, LabelTime(0))
     return engine
 
 
@@ -174,10 +183,10 @@ def test_the_live_join_gives_the_counts_of_a_batch_join(tmp_path_factory, rng, h
     events = draw_events(rng)
     with closing(Live(tmp_path_factory.mktemp("state"), horizon)) as live:
         for start, end in pairwise([0, *sorted(rng.integers(len(events), size=5)), len(events)]):
+            live.commit(until=rng.choice([np.inf, 2 * HOUR, 30 * HOUR]), meanwhile=events[start:end])
             if rng.random() < 0.25:
-                live.take(events[start:end])  # lost in the crash, and so read again
                 live.restart()
-            live.commit(events[start:end], until=rng.choice([np.inf, 2 * HOUR, 30 * HOUR]))
+                live.take(events[start:end])  # they were not committed, so they are read again
         live.commit()
         assert counts_in(live.engine) == expected_counts(batch_join(events, horizon))
 
@@ -211,7 +220,7 @@ def test_a_batch_that_shares_an_id_is_no_repeat_and_its_label_is_ambiguous(live)
     for event in events:
         live.commit([event])
     assert outcomes(live.engine) == [2, 0, 1]
-    assert +live.joiner.counts == {"received": 1, "matched": 1, "ambiguous": 1, "repeated": 1}
+    assert +live.counts == {"received": 1, "matched": 1, "ambiguous": 1, "repeated": 1}
     assert counts_in(live.engine) == counts_in(through_timeline(events, DAY))
 
 
@@ -237,7 +246,7 @@ def test_what_passes_the_horizon_is_dropped_and_counted(live):
     live.commit(expire_at=2 * DAY + HOUR)
     live.restart()
     assert live.joiner.store.held == (1, 0)
-    assert (live.joiner.counts["expired"], live.joiner.counts["unmatched"]) == (1, 1)
+    assert (live.counts["expired"], live.counts["unmatched"]) == (1, 1)
     assert outcomes(live.engine) == [2, 0, 1]
 
 
@@ -245,8 +254,8 @@ def test_the_oldest_make_room_and_are_counted(live):
     live.commit([*(Prediction(n, n) for n in range(1, 151)), *(Label(n, 200, 0) for n in range(1, 11))], expire_at=200)
     held, _ = live.joiner.store.held
     assert 90 <= held <= 100
-    assert live.joiner.counts["evicted"] == 150 - held - 10
+    assert live.counts["evicted"] == 150 - held - 10
     live.commit([Label(20, 300, 1), Label(150, 300, 1), *(Label(n, n, 1) for n in range(1000, 1200))], expire_at=2000)
     assert outcomes(live.engine) == [139, 10, 1]
     assert live.joiner.store.held[1] <= 100
-    assert live.joiner.counts["unmatched"] == 201 - live.joiner.store.held[1]
+    assert live.counts["unmatched"] == 201 - live.joiner.store.held[1]

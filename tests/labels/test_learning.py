@@ -27,7 +27,7 @@ def test_a_refit_is_published_with_its_reason_and_repairs_the_estimate(run, refe
     replay, (first, *_, last) = run(SHIFTED, labels_of(SHIFTED, 1), reference)
     assert replay.model.learner.refits["published"] >= 1
     assert "held out" in calibrator_of(replay).reason
-    assert accuracy_error(last) < 0.04 < 0.08 < accuracy_error(first)
+    assert accuracy_error(last) < 0.03 < 0.06 < accuracy_error(first)
 
 
 def test_a_refit_is_declined_when_nothing_has_changed(run, reference):

@@ -6,7 +6,7 @@ import pytest
 
 from core.labels.policy import complete
 from tests.oracles import binary_metrics, multiclass_metrics
-from tests.simulation import HOUR_MS, START_MS, by_hour, draw_stream, labels_of
+from tests.simulation import HOUR_MS, START_MS, by_hour, draw_stream, labels_of, replay_of
 
 STREAM = draw_stream(4, 600).round({"score": 2})  # no two scores share a bin, so ranks are exact
 
@@ -117,13 +117,41 @@ def test_with_positives_only_no_label_by_maturity_means_negative(run, label_fiel
     assert_realized(second.latest_realized, truth(by_hour(STREAM)[0]))
 
 
+def test_with_positives_only_a_feed_that_matches_nothing_does_not_make_every_row_negative(run):
+    labels = labels_of(STREAM, 0.5).assign(id=STREAM.id + 10_000, label=1)
+    evaluations = run(STREAM, labels, policy={"positives_only": True, "maturity": "1h"}).evaluations
+    assert not any(each.realized or each.latest_realized for each in evaluations)
+
+
+def test_replay_holds_an_evaluation_only_until_its_labels_are_in(tmp_path):
+    replay, steps = replay_of(tmp_path, STREAM, labels_of(STREAM, 1)), []
+    replay.read()
+    assert next(replay.evaluations(steps.append)).realized.labelled_share == 1
+    assert len(steps) <= 2
+
+
+def test_a_horizon_shorter_than_a_step_loses_no_label(run):
+    evaluations = run(STREAM, labels_of(STREAM, 0.25), every="45m", policy={"horizon": "20m"}).evaluations
+    for each in evaluations:
+        assert_realized(each.realized, truth(STREAM[STREAM.timestamp.between(each.end_ms - HOUR_MS, each.end_ms - 1)]))
+
+
 def test_labels_sampled_by_score_are_reweighted(run):
     stream = draw_stream(1, 40_000)
-    sample = stream[np.random.default_rng(0).random(len(stream)) < np.where(stream.score > 0.7, 0.8, 0.1)]
+    sample = stream[np.random.default_rng(1).random(len(stream)) < np.where(stream.score > 0.7, 0.8, 0.1)]
     (evaluation,) = run(stream, labels_of(sample, 1), policy={"sampling": "by_score"}).evaluations
     expected = {name: truth(stream)[name] for name in ("accuracy", "recall", "precision", "roc_auc", "positive_rate")}
     assert truth(sample)["recall"] > expected["recall"] + 0.1
     assert_realized(evaluation.realized, expected, tolerance=0.02)
+
+
+def test_small_windows_sampled_by_score_are_unbiased_too(run):
+    stream = draw_stream(100, 300)
+    sample = stream[np.random.default_rng(1).random(len(stream)) < np.where(stream.score >= 0.5, 0.6, 0.25)]
+    evaluations = run(stream, labels_of(sample, 100), policy={"sampling": "by_score"}).evaluations
+    recalls = [each.realized.metrics["recall"] for each in evaluations]
+    assert truth(sample)["recall"] > truth(stream)["recall"] + 0.07
+    assert np.mean(recalls) == pytest.approx(truth(stream)["recall"], abs=0.03)
 
 
 @pytest.mark.parametrize("policy", [{"sampling": "by_score"}, {"maturity": "1s"}])
@@ -148,8 +176,9 @@ def test_labels_within_predictions_are_used(run):
         assert_realized(evaluation.latest_realized, truth(rows))
 
 
-def test_a_label_field_that_echoes_the_decision_is_not_the_truth(run):
-    replay, evaluations = run(STREAM.assign(label=(STREAM.score >= 0.5).astype(int)))
+@pytest.mark.parametrize("servers_threshold", [0.5, 0.3])
+def test_a_label_field_that_echoes_the_decision_is_not_the_truth(run, servers_threshold):
+    replay, evaluations = run(STREAM.assign(label=(STREAM.score >= servers_threshold).astype(int)))
     for found, blind in zip(evaluations, run(STREAM.drop(columns="label")).evaluations, strict=True):
         assert found.findings.estimated == blind.findings.estimated
         assert found.realized is found.latest_realized is None
