@@ -52,7 +52,9 @@ class HeldStore:
         """What is held with these ids. A long past is cut down as it is read, so memory stays bounded."""
         self._database.register("news", pa.table({"id": news.ids}))
         predictions = _gathered(map(self._as_held, self._having_news(self._predictions)), news.needed)
-        labels = _gathered(map(_as_labels, self._having_news(self._labels)), news.needed_labels)
+        # No label from long before all these predictions can be theirs. That spares most of the table a reading.
+        recent = f"time_ms >= {predictions.times_ms.min(initial=news.times_ms.min()) - LEAD_MS}"
+        labels = _gathered(map(_as_labels, self._having_news(self._labels, recent)), news.needed_labels)
         self._database.unregister("news")
         return predictions, labels
 
@@ -106,9 +108,9 @@ class HeldStore:
     def _number(self, query: str) -> int:
         return int(self._database.execute(query).fetchall()[0][0])
 
-    def _having_news(self, table: str) -> Iterator[_Columns]:
+    def _having_news(self, table: str, condition: str = "true") -> Iterator[_Columns]:
         """In batches, of which the first is empty."""
-        query = f"select rowid as place, * from {table} where id in (select id from news)"
+        query = f"select rowid as place, * from {table} where {condition} and id in (select id from news)"
         reader = self._database.sql(query).to_arrow_reader(_BATCH_ROWS)
         for batch in chain([pa.RecordBatch.from_pylist([], reader.schema)], reader):
             yield {name: batch[name].to_numpy(zero_copy_only=False) for name in batch.schema.names}

@@ -49,12 +49,12 @@ class News:
 
     def __init__(self, predictions: Held, labels: Labels) -> None:
         self.ids = np.r_[predictions.ids, labels.ids]
-        self._times_ms = np.r_[predictions.times_ms, labels.times_ms]
+        self.times_ms = np.r_[predictions.times_ms, labels.times_ms]
 
     @cached_property
     def _earliest(self) -> tuple[Ints, Ints]:
-        order = np.lexsort((self._times_ms, self.ids))
-        return self.ids[order], self._times_ms[order]
+        order = np.lexsort((self.times_ms, self.ids))
+        return self.ids[order], self.times_ms[order]
 
     def since_ms(self, ids: Ints) -> Ints:
         known_ids, times_ms = self._earliest
