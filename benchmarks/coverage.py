@@ -23,7 +23,6 @@ from core.spline_fit import fit_calibrator
 HOUR_MS = 3_600_000
 LEAST, MOST = 0.93, 0.98
 ENOUGH_POSITIVES = 20  # with fewer, whole-number outcomes force an interval to hold more often than it claims
-OF_FLAGGED_ROWS = ("precision", "true_positives", "false_positives")  # for these, predicted positives are counted
 METRICS = metrics_for(2, [[0, -1], [-5, 3]])
 LAYOUT = Layout(2)
 
@@ -80,10 +79,8 @@ def main() -> int:
     for rate in args.positive_rates:
         shares = coverage(rate, args.windows, args.trials, args.reference_rows, args.label_hours)
         print(f"{f'{rate:.0%} positives':20}", *(f"{size:>9,} " for size in args.windows))
-        flagged = float(np.mean(draw_rows(np.random.default_rng(0), 100_000, rate, 0, 1).scores >= LAYOUT.threshold))
         for name in METRICS:
-            counted = flagged if name in OF_FLAGGED_ROWS else rate
-            row = [(shares.get((size, name), np.nan), size * counted >= ENOUGH_POSITIVES) for size in args.windows]
+            row = [(shares.get((size, name), np.nan), size * rate >= ENOUGH_POSITIVES) for size in args.windows]
             misses = [share < LEAST or (capped and share > MOST) for share, capped in row]
             print(f"{name:20}", *(f"{share:9.3f}{' *'[miss]}" for (share, _), miss in zip(row, misses, strict=True)))
             missed |= any(misses)

@@ -48,12 +48,16 @@ def _defined(expected: Expectation, metrics: Mapping[str, Metric]) -> dict[str, 
 
 
 def _middle(draws: Floats, rank: int) -> Floats:
-    """The sorted draws at `rank` from each end, unless ties make those hold too much: then the tails are uneven."""
-    lowers, uppers = draws[: 2 * rank - 1], draws[1 - 2 * rank :]
-    held = np.searchsorted(draws, uppers, side="right") - np.searchsorted(draws, lowers)
-    unevenness = np.abs(np.arange(len(held)) - (rank - 1))
-    best = np.lexsort((unevenness, np.maximum(held, _MOST_HELD * len(draws))))[0]
-    return np.array([lowers[best], uppers[best]])
+    """The sorted draws at `rank` from each end. Where ties make those hold too much, the pair that is nearest 95%."""
+    lower, upper = draws[rank - 1], draws[-rank]
+    if np.searchsorted(draws, upper, side="right") - np.searchsorted(draws, lower) <= _MOST_HELD * len(draws):
+        return np.array([lower, upper])
+    lowers, uppers = draws[: 4 * rank, None], draws[None, : -4 * rank - 1 : -1]
+    below, above = np.searchsorted(draws, lowers), len(draws) - np.searchsorted(draws, uppers, side="right")
+    held = 1 - (below + above) / len(draws)
+    distance = np.maximum(abs(held - 0.95), _MOST_HELD - 0.95) + 1e-6 * abs(below - above)
+    low, high = np.unravel_index(distance.argmin(), distance.shape)
+    return np.array([lowers[low, 0], uppers[0, high]])
 
 
 def _bounded(value: float, simulated: Floats, metric: Metric, classes: int) -> Estimate:
