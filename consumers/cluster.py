@@ -4,6 +4,7 @@ import logging
 import re
 import threading
 import time
+from collections import deque
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
@@ -19,6 +20,7 @@ Partition = tuple[str, int]
 PATIENCE_S = 10.0
 _SURVEY_EVERY_S = 1.0
 _SURVEY_PATIENCE_S = 5.0
+_LISTINGS_PER_SURVEY = 10
 _SECRET = re.compile(r"password|secret|passphrase|token|jaas|\.key\.pem|oauthbearer\.config")
 _DEFAULTS = {
     "group.id": "cbpe-monitor",  # only to show lag tools our offsets; the monitor joins no group
@@ -37,28 +39,34 @@ _FIXED = {
 
 @dataclass(frozen=True)
 class Survey:
-    ends: dict[Partition, int]
+    ends: dict[Partition, int]  # of the topics that can be read
+    faults: dict[str, str]  # of the others
     taken_s: float
 
 
 class Cluster:
-    def __init__(self, properties: Properties, topics: Collection[str]) -> None:
+    def __init__(self, properties: Properties, topics: Collection[str], stop: threading.Event) -> None:
+        """Raises InterruptedError if `stop` is set while it waits for a first answer."""
         if not properties.get("bootstrap.servers"):
             raise InputError('no broker is given: set "bootstrap.servers" under [kafka]')
-        self._properties, self._topics = properties, sorted(topics)
+        self._properties, self._topics = properties, deque(sorted(topics))
+        self._listed: dict[str, list[int]] = {}  # the partitions of each topic that was last found whole
         self._secrets = [str(value) for key, value in properties.items() if _SECRET.search(key) and value != ""]
         for key in sorted(_FIXED.keys() & properties.keys()):
             log.warning("the [kafka] setting %s is not used: exact counts depend on the monitor's own", key)
         self._last_error = ""
         self._closing = threading.Event()
         self._surveyor = self.connect()
-        self.survey = self._first_survey()
+        self.survey = self._first_survey(stop)
         self._answered = True
         threading.Thread(target=self._keep_surveying, name="kafka-survey", daemon=True).start()
 
     @property
     def reachable(self) -> bool:
         return self._answered and time.monotonic() - self.survey.taken_s < 3 * _SURVEY_EVERY_S
+
+    def can_read(self, topic: str) -> bool:
+        return self.reachable and topic not in self.survey.faults
 
     def connect(self) -> Consumer:
         # librdkafka's own log repeats its errors many times a second, and its debug lines can quote settings.
@@ -83,21 +91,24 @@ class Cluster:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:  # the error before it gave the cause
             self._last_error = self.describe(error)
 
-    def _first_survey(self) -> Survey:
+    def _first_survey(self, stop: threading.Event) -> Survey:
         deadline_s = time.monotonic() + PATIENCE_S
         while True:
             try:
-                return self._take_survey()
+                if not (survey := self._take_survey()).faults:
+                    return survey
+                cause = next(iter(survey.faults.values()))
             except KafkaException as error:
-                if time.monotonic() + 1 > deadline_s:
-                    servers, cause = self._properties["bootstrap.servers"], self._cause(error)
-                    raise InputError(f"cannot read from Kafka at {servers}: {cause}") from None
-                time.sleep(0.2)
+                cause = self._cause(error)
+            if stop.wait(0.2):
+                raise InterruptedError
+            if time.monotonic() + 1 > deadline_s:
+                raise InputError(f"cannot read from Kafka at {self._properties['bootstrap.servers']}: {cause}")
 
     def _keep_surveying(self) -> None:
         while not self._closing.wait(_SURVEY_EVERY_S):
             try:
-                self.survey = self._take_survey()
+                before, self.survey = self.survey, self._take_survey()
             except KafkaException as error:
                 if self._answered:
                     log.warning("cannot read from Kafka, so the windows stand still: %s", self._cause(error))
@@ -106,6 +117,7 @@ class Cluster:
                 if not self._answered:
                     log.info("Kafka answers again")
                 self._answered, self._last_error = True, ""
+                _log_changes(before.faults, self.survey.faults)
 
     def _cause(self, error: KafkaException) -> str:
         self._surveyor.poll(0)  # runs the error callback
@@ -113,22 +125,42 @@ class Cluster:
         return self.describe(error) if is_about_a_topic or not self._last_error else self._last_error
 
     def _take_survey(self) -> Survey:
+        """Topics are listed one by one, in turns: a shared cluster's full listing can run to megabytes."""
         self._surveyor.poll(0)
-        only = self._topics[0] if len(self._topics) == 1 else None
-        found = self._surveyor.list_topics(only, timeout=_SURVEY_PATIENCE_S).topics
-        for topic in self._topics:
-            if topic not in found or found[topic].error or not found[topic].partitions:
-                error = found[topic].error if topic in found else None
-                error = error or KafkaError(KafkaError.UNKNOWN_TOPIC_OR_PART)
-                raise KafkaException(KafkaError(error.code(), f"topic {topic!r}: {error.str()}"))
-        partitions = [(topic, number) for topic in self._topics for number in found[topic].partitions]
-        return Survey(offsets_at(self._surveyor, dict.fromkeys(partitions, OFFSET_END)), time.monotonic())
+        self._topics.rotate(_LISTINGS_PER_SURVEY)
+        due = [topic for n, topic in enumerate(self._topics) if n < _LISTINGS_PER_SURVEY or topic not in self._listed]
+        try:
+            faults = {topic: f"topic {topic!r}: {fault}" for topic in due if (fault := self._list(topic))}
+            partitions = [(topic, number) for topic, numbers in self._listed.items() for number in numbers]
+            ends = offsets_at(self._surveyor, dict.fromkeys(partitions, OFFSET_END))
+        except KafkaException:
+            self._listed.clear()  # any of them may be the cause
+            raise
+        return Survey(ends, faults, time.monotonic())
+
+    def _list(self, topic: str) -> str | None:
+        """Note the topic's partitions, or say why it cannot be read."""
+        self._listed.pop(topic, None)
+        found = self._surveyor.list_topics(topic, timeout=_SURVEY_PATIENCE_S).topics[topic]
+        if found.error:
+            return self.describe(found.error)
+        if not found.partitions or any(partition.leader < 0 for partition in found.partitions.values()):
+            return "a partition has no leader"
+        self._listed[topic] = list(found.partitions)
+        return None
+
+
+def _log_changes(faults_before: Mapping[str, str], faults: Mapping[str, str]) -> None:
+    for topic in faults.keys() - faults_before.keys():
+        log.warning("cannot read %s", faults[topic])
+    for topic in faults_before.keys() - faults.keys():
+        log.info("topic %r can be read again", topic)
 
 
 def offsets_at(consumer: Consumer, times_ms: Mapping[Partition, int]) -> dict[Partition, int]:
     """Each partition's first offset at or after its time, or -1. A time may be OFFSET_BEGINNING or OFFSET_END."""
     asked = [TopicPartition(*partition, time_ms) for partition, time_ms in times_ms.items()]
-    answers = consumer.offsets_for_times(asked, timeout=_SURVEY_PATIENCE_S)
+    answers = consumer.offsets_for_times(asked, timeout=_SURVEY_PATIENCE_S) if asked else []
     for answer in answers:
         if answer.error:
             raise KafkaException(answer.error)

@@ -3,10 +3,10 @@
 import logging
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from itertools import compress, groupby
 from operator import itemgetter
 
@@ -59,9 +59,17 @@ class Position:
     record_time_ms: int = 0  # of the last one
 
 
+@dataclass
+class Progress:
+    """The partitions of a topic that have not been read to their end."""
+
+    behind: set[int] = field(default_factory=set)  # the end that the last survey found
+    flowing: set[int] = field(default_factory=set)  # past that end, with records still coming
+
+
 class KafkaSource:
-    def __init__(self, properties: Properties, topics: Collection[str]) -> None:
-        self.cluster = Cluster(properties, topics)
+    def __init__(self, properties: Properties, topics: Collection[str], stop: threading.Event) -> None:
+        self.cluster = Cluster(properties, topics, stop)
         self.positions: dict[Partition, Position] = {}
         self.lost: Counter[str] = Counter()  # records that retention removed before they were read, by topic
         self.rewound: set[Partition] = set()  # for the caller to clear: offsets here have started again
@@ -71,17 +79,25 @@ class KafkaSource:
         self._reading: set[Partition] = set()
         self._out_of_range: set[Partition] = set()
         self._mid_stream: set[Partition] = set()  # has given a record since it last reached its end
+        self._newest_ms: dict[str, int] = {}  # by topic, at start-up
         self._last_error = ""
 
     def first_positions(self, topic: str, reach_ms: int, leader: str) -> dict[int, Position]:
         """Where a reader with no state starts: this far before the newest records of the topic `leader`."""
-        ends = {partition: end for partition, end in self.cluster.survey.ends.items() if partition[0] == topic}
-        try:
-            start_ms = self._time_of_newest([each for each in self.cluster.survey.ends if each[0] == leader]) - reach_ms
+        ends = self._ends_of(topic)
+        with self._explaining_start(topic):
+            if leader not in self._newest_ms:
+                self._newest_ms[leader] = self._time_of_newest(self._ends_of(leader))
+            start_ms = self._newest_ms[leader] - reach_ms
             found = offsets_at(self._consumer, dict.fromkeys(ends, start_ms if start_ms > 0 else OFFSET_BEGINNING))
-        except KafkaException as error:
-            raise InputError(f"cannot find where to start in {topic!r}: {self.cluster.describe(error)}") from None
         return {number: Position(ends[topic, number] if at < 0 else at) for (_, number), at in found.items()}
+
+    def resumed_positions(self, topic: str, stored: Mapping[int, Position]) -> dict[int, Position]:
+        """Where a reader with state goes on. Partitions that were added meanwhile are read whole."""
+        added = [partition for partition in self._ends_of(topic) if partition[1] not in stored]
+        with self._explaining_start(topic):
+            found = offsets_at(self._consumer, dict.fromkeys(added, OFFSET_BEGINNING))
+        return {**stored, **{number: Position(at) for (_, number), at in found.items()}}
 
     def steer(self, waiting: Collection[Partition] = ()) -> None:
         """Read every partition but these, new ones included. Call it a few times a second."""
@@ -111,8 +127,17 @@ class KafkaSource:
         ends = self.cluster.survey.ends
         return {p: max(0, end - self.positions[p].offset) if p in self.positions else end for p, end in ends.items()}
 
-    def lagging(self) -> set[Partition]:
-        return {partition for partition, lag in self.lag().items() if lag} | self._mid_stream
+    def progress(self) -> defaultdict[str, Progress]:
+        """By topic. Of one that cannot be read, any partition may have records to come."""
+        found, faults = defaultdict[str, Progress](Progress), self.cluster.survey.faults
+        for (topic, number), lag in self.lag().items():
+            if lag:
+                found[topic].behind.add(number)
+            elif (topic, number) in self._mid_stream:
+                found[topic].flowing.add(number)
+        for topic in faults:
+            found[topic].behind.update(number for of_topic, number in self.positions if of_topic == topic)
+        return found
 
     def show_offsets(self) -> None:
         """For lag tools only. They are never read back."""
@@ -128,11 +153,21 @@ class KafkaSource:
         closing.start()
         closing.join(2)
 
-    def _time_of_newest(self, partitions: Collection[Partition]) -> int:
+    def _ends_of(self, topic: str) -> dict[Partition, int]:
+        return {partition: end for partition, end in self.cluster.survey.ends.items() if partition[0] == topic}
+
+    @contextmanager
+    def _explaining_start(self, topic: str) -> Iterator[None]:
+        try:
+            yield
+        except KafkaException as error:
+            raise InputError(f"cannot find where to start in {topic!r}: {self.cluster.describe(error)}") from None
+
+    def _time_of_newest(self, ends: Mapping[Partition, int]) -> int:
         """A time a little before the newest record, or 0 where there is none or the broker cannot seek by time."""
         now_ms, age_ms = time.time_ns() // 1_000_000, 60_000
-        while age_ms < now_ms:
-            if max(offsets_at(self._consumer, dict.fromkeys(partitions, now_ms - age_ms)).values()) >= 0:
+        while age_ms < now_ms and any(ends.values()):
+            if max(offsets_at(self._consumer, dict.fromkeys(ends, now_ms - age_ms)).values()) >= 0:
                 return now_ms - age_ms
             age_ms *= 2
         return 0
@@ -176,7 +211,7 @@ class KafkaSource:
                 self.positions[partition] = Position(offset)
 
     def _recover_offsets(self) -> None:
-        for partition in self._out_of_range - self._reading:
+        for partition in (self._out_of_range - self._reading) & self.cluster.survey.ends.keys():
             at, first = self.positions[partition], offsets_at(self._consumer, {partition: OFFSET_BEGINNING})[partition]
             if at.offset < first:
                 log.warning("%s[%d]: %d records were deleted before they were read", *partition, first - at.offset)

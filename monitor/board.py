@@ -5,10 +5,11 @@ So many series slow their own refreshing, and never the reading.
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from core.counts import Counts
 from core.evaluation import Evaluation, Status
 from core.labels.diagnosis import Diagnosis, LabelStatus
 from core.series import Series
@@ -17,8 +18,8 @@ from monitor.live import LiveModel
 
 log = logging.getLogger(__name__)
 
-_BUDGET_S = 0.15  # of each refresh, for whole versions and again for segments
-_SEGMENTS_BUDGET_WHEN_BUSY_S = 0.005
+_BUDGETS_S = 0.35, 0.15  # of each refresh, for whole versions and for segments
+_BUDGETS_WHEN_BUSY_S = 0.15, 0.005
 _SEGMENTS_EVERY_S = 2.0
 _LOG_LABELS_EVERY_S = 600.0
 
@@ -35,7 +36,7 @@ class Board:
     def __init__(self, models: Sequence[LiveModel]) -> None:
         self._models = models
         self._made: dict[_Key, _Made] = {}
-        self._totals: dict[tuple[LiveModel, str], tuple[int, object]] = {}
+        self._digests: dict[tuple[LiveModel, str], tuple[Counts, dict[str, int]]] = {}
         self._logged_s: dict[tuple[str, LabelStatus], float] = {}
         self.diagnoses: dict[str, Diagnosis] = {}
 
@@ -53,9 +54,7 @@ class Board:
         )
         rested = (key for key in stale if now_s - self._made.get(key, never).at_s >= _SEGMENTS_EVERY_S)
         queues = [key for key in stale if not key[1].segment], [key for key in rested if key[1].segment]
-        for queue, budget_s in zip(
-            queues, (_BUDGET_S, _SEGMENTS_BUDGET_WHEN_BUSY_S if is_busy else _BUDGET_S), strict=True
-        ):
+        for queue, budget_s in zip(queues, _BUDGETS_WHEN_BUSY_S if is_busy else _BUDGETS_S, strict=True):
             deadline_s = time.monotonic() + budget_s
             for key in queue:
                 self._evaluate(key, inputs[key])
@@ -69,12 +68,21 @@ class Board:
         versions = {series.version: engine.version(series.version) for series in existing if not series.segment}
         # A version that has yet to be studied cannot be said to lack a calibrator.
         learned = {n: (v.lesson, v.ledger.revision) for n, v in versions.items() if v.lesson or n not in active}
-        for name, window in engine.windows.items():
-            revision, total = self._totals.get((live, name), (0, None))
-            self._totals[live, name] = revision, _ = revision + (total is not window.total), window.total
-            period = (engine.now_ms or 0) // engine.period_ms if engine.expects_labels else None
-            shared = live.rejection(name), revision, period
-            yield from (((live, s, name), shared + learned[s.version]) for s in existing if s.version in learned)
+        period = (engine.now_ms or 0) // engine.period_ms if engine.expects_labels else None
+        for name in engine.windows:
+            rejection, digests = live.rejection(name), self._digests_of(live, name, versions)
+            for series in (series for series in existing if series.version in learned):
+                yield (live, series, name), (rejection, period, digests[series.version], *learned[series.version])
+
+    def _digests_of(self, live: LiveModel, window: str, versions: Collection[str]) -> dict[str, int]:
+        """Of each version's counts, so that one with traffic does not queue behind those that have none."""
+        total = live.engine.windows[window].total
+        known_total, digests = self._digests.get((live, window), (None, {}))
+        if known_total is not total or digests.keys() != set(versions):
+            counts = ((name, live.engine.counts(Series(name), window)) for name in versions)
+            digests = {name: hash((each.keys.tobytes(), each.values.tobytes())) for name, each in counts}
+            self._digests[live, window] = total, digests
+        return digests
 
     def _evaluate(self, key: _Key, inputs: tuple[object, ...]) -> None:
         (live, series, window), before = key, self._made.get(key)

@@ -9,7 +9,7 @@ from typing import Any, Generic
 import numpy as np
 
 from consumers.json_decoder import JsonDecoder
-from consumers.kafka import Fetched, KafkaSource, Position
+from consumers.kafka import Fetched, KafkaSource, Position, Progress
 from consumers.schema import Schema
 from consumers.validation import Checked, Envelope, Good, Reason, Records
 from core.clock import EventClock
@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 _MOST_AHEAD_MS = 300_000
 _LOG_EVERY_S = 60
+_REJECTED_MS = -(2**62)
 
 
 class Feed(Generic[Good]):
@@ -36,12 +37,15 @@ class Feed(Generic[Good]):
         self.rejected: Counter[str] = Counter()
         self.faults: dict[Reason, str] = {}  # the latest example of each kind of rejected record
         self._stored: dict[int, Position] | None = None  # by partition; kept while the source is still behind it
+        self._barren: set[int] = set()  # partitions whose latest batch was all rejected
         self._logged_s: dict[Reason, float] = {}
 
     def attach(self, source: KafkaSource, reach_ms: int, leader: str) -> None:
         """Models may share a topic. The source starts at the earliest of their offsets."""
         if self._stored is None:
             self._stored = source.first_positions(self.topic, reach_ms, leader)
+        else:
+            self._stored = source.resumed_positions(self.topic, self._stored)
         for number, at in self._stored.items():
             known = source.positions.get((self.topic, number))
             if known is None or at.offset < known.offset:
@@ -53,10 +57,16 @@ class Feed(Generic[Good]):
         envelope = Envelope(fetched.times_ms, fetched.keys, time.time() * 1000 + _MOST_AHEAD_MS)
         checked = self._check(self._decoder.decode(fetched.values()), self._schema, envelope)
         newest_ms = np.full(fetched.partitions.max(initial=0) + 1, -np.inf)
-        np.maximum.at(newest_ms, fetched.partitions, np.where(checked.reasons, -np.inf, checked.times_ms))
-        self.clock.observe({int(p): int(newest_ms[p]) for p in np.flatnonzero(np.isfinite(newest_ms))})
+        np.maximum.at(newest_ms, fetched.partitions, np.where(checked.reasons, _REJECTED_MS, checked.times_ms))
+        good = {int(p): int(newest_ms[p]) for p in np.flatnonzero(newest_ms > _REJECTED_MS)}
+        self.clock.observe(good)
+        self._barren = self._barren.difference(good).union(np.flatnonzero(newest_ms == _REJECTED_MS).tolist())
         self._note_rejects(checked, fetched)
         return checked
+
+    def follow(self, progress: Progress) -> None:
+        """A steady flow of bad records has no time of its own, and would hold the stream's back for good."""
+        self.lagging = progress.behind | (progress.flowing - self._barren)
 
     def positions(self, source: KafkaSource) -> dict[int, Position]:
         read = {number: at for (topic, number), at in source.positions.items() if topic == self.topic}

@@ -37,7 +37,7 @@ HELP = {
     "cbpe_held_predictions": "Predictions held on disk for their labels.",
     "cbpe_held_labels": "Labels held on disk.",
     "cbpe_kafka_up": "Whether every topic can be read.",
-    "cbpe_kafka_lag_records": "Offsets not yet read. Absent while Kafka cannot be reached.",
+    "cbpe_kafka_lag_records": "Offsets not yet read. Absent while the topic cannot be read.",
     "cbpe_kafka_lost_records_total": "Offsets that were deleted before they were read.",
     "cbpe_last_refresh_timestamp_seconds": "When the gauges were last brought up to date.",
 }
@@ -83,13 +83,13 @@ def health(models: Sequence[LiveModel], board: Board, source: KafkaSource, watch
 
 
 def _of_kafka(source: KafkaSource) -> Iterator[Sample]:
-    yield Sample("cbpe_kafka_up", {}, source.cluster.reachable)
-    lags: dict[str, int] = {}
+    yield Sample("cbpe_kafka_up", {}, source.cluster.reachable and not source.cluster.survey.faults)
+    lags = dict.fromkeys(source.cluster.survey.faults, 0)
     for (topic, _), lag in source.lag().items():
         lags[topic] = lags.get(topic, 0) + lag
     for topic, lag in lags.items():
         yield Sample("cbpe_kafka_lost_records_total", {"topic": topic}, source.lost[topic])
-        if source.cluster.reachable:
+        if source.cluster.can_read(topic):
             yield Sample("cbpe_kafka_lag_records", {"topic": topic}, lag)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from consumers.cluster import Partition
 from consumers.files import without
 from consumers.json_decoder import JsonDecoder
-from consumers.kafka import Fetched, KafkaSource
+from consumers.kafka import Fetched, KafkaSource, Progress
 from consumers.validation import Reason, check, check_labels, filled_times
 from core.errors import InputError
 from core.evaluation import Withheld
@@ -64,6 +64,7 @@ class LiveModel:
             self.joiner = Joiner(name, self.engine, model.segments, model.labels.max_held)
             primed_detector()  # its import would otherwise hold up reading later
         self.feeds: list[Feed[Any]] = [self.feed, *filter(None, [self.label_feed])]
+        self.topics = [feed.topic for feed in self.feeds]
         self.bad_labels = 0, ""  # within predictions: how many, and the fault of one
         self.has_unsaved_records = True
         # Counts made under other values of these would mean something else.
@@ -74,6 +75,10 @@ class LiveModel:
             "classes": list(schema.classes),
             **{f: getattr(schema.fields, f) for f in ("score", "timestamp", "version", "weight", "prediction")},
         }
+
+    @property
+    def is_studied(self) -> bool:
+        return all(self.engine.version(name).lesson for name in self.model.versions())
 
     def attach(self, source: KafkaSource) -> None:
         for feed in self.feeds:
@@ -98,9 +103,9 @@ class LiveModel:
             times_ms = filled_times(np.where(bad, np.nan, checked.times_ms), self._stream_ms())
             self.engine.add_rejects(times_ms[bad], checked.reasons[bad])
 
-    def keep_time(self, lagging: Mapping[str, set[int]], reachable_for_ms: int) -> None:
+    def keep_time(self, progress: Mapping[str, Progress], reachable_for_ms: int) -> None:
         for feed in self.feeds:
-            feed.lagging = lagging.get(feed.topic, set())
+            feed.follow(progress[feed.topic])
         self.feed.clock.tick(self.feed.lagging, reachable_for_ms, now_ms())
         if self.joiner and (time_ms := self.feed.clock.now_ms) is not None:
             period_ms = self.engine.period_ms  # periods mature only at a join

@@ -5,12 +5,14 @@ import logging
 import sys
 import threading
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from itertools import chain
 from pathlib import Path
 
+from consumers.cluster import Partition
 from consumers.kafka import KafkaSource
 from monitor.board import Board
 from monitor.calibrator_store import CalibratorStore
@@ -28,6 +30,7 @@ _TICK_S = 0.5
 _BUSY_TICK_S = 1.0  # while records are waiting, reading comes first
 _COMMIT_PATIENCE_S = 0.1  # so that, with time to spare, counters and gauges show the same records
 _SHOW_OFFSETS_S = 5.0
+_STUDY_PATIENCE_S = 2.0
 
 
 class Service:
@@ -40,8 +43,8 @@ class Service:
         self._is_busy = False  # no poll since the last tick has had to wait
 
     def run(self, stop: threading.Event) -> None:
-        with ExitStack() as stack:
-            self._start(stack)
+        with suppress(InterruptedError), ExitStack() as stack:
+            self._start(stack, stop)
             while not stop.is_set():
                 self._read()
                 if time.monotonic() - self._ticked_s >= (_BUSY_TICK_S if self._is_busy else _TICK_S):
@@ -50,7 +53,7 @@ class Service:
             self._committer.commit_all()
             self._source.show_offsets()
 
-    def _start(self, stack: ExitStack) -> None:
+    def _start(self, stack: ExitStack, stop: threading.Event) -> None:
         config = self._config
         self._watch = stack.enter_context(closing(CalibratorWatch(self._store)))
         self._models = [LiveModel(name, model, self._watch, self._store_flags) for name, model in config.models.items()]
@@ -62,7 +65,7 @@ class Service:
         self._studies = ThreadPoolExecutor(1, "study")
         stack.callback(self._studies.shutdown, cancel_futures=True)
         address = stack.enter_context(serving(config.listen, lambda: self.snapshot))
-        self._source = stack.enter_context(closing(KafkaSource(config.kafka, self._readers)))
+        self._source = stack.enter_context(closing(KafkaSource(config.kafka, self._readers, stop)))
         state = stack.enter_context(closing(State(Path(config.state))))
         self._committer = stack.enter_context(closing(Committer(state, self._source, self._models)))
         for model in self._models:
@@ -73,12 +76,21 @@ class Service:
             model.supply.place_references()
         self._keep_time(0)
         self._committer.commit_all()
+        self._await_studies()
         self._ticked_s = time.monotonic()
         self._tick()
         gc.freeze()
         gc.set_threshold(200_000)  # each batch makes tens of thousands of objects, and no cycles
         sys.setswitchinterval(0.0005)  # the other threads need the interpreter often, and only for moments
         log.info("reading %s; metrics are at http://%s/metrics", ", ".join(self._readers), address)
+
+    def _await_studies(self) -> None:
+        """A restored version has no gauges until it is studied, and the first scrape should find them."""
+        deadline_s = time.monotonic() + _STUDY_PATIENCE_S
+        while not all(model.is_studied for model in self._models) and time.monotonic() < deadline_s:
+            for model in self._models:
+                model.advance(self._studies.submit)
+            time.sleep(0.02)
 
     def _read(self) -> None:
         batches = self._source.poll()
@@ -110,13 +122,16 @@ class Service:
             source.show_offsets()
 
     def _keep_time(self, reachable_for_ms: int) -> None:
-        lagging: defaultdict[str, set[int]] = defaultdict(set)
-        for topic, number in self._source.lagging():
-            lagging[topic].add(number)
+        progress = self._source.progress()
         for model in self._models:
-            model.keep_time(lagging, reachable_for_ms)
+            model.keep_time(progress, reachable_for_ms)
 
     def _steer(self) -> None:
-        """A partition waits only if every model that reads it asks."""
-        asked = Counter(partition for model in self._models for partition in model.partitions_to_wait())
-        self._source.steer([partition for partition, asks in asked.items() if asks == len(self._readers[partition[0]])])
+        self._source.steer(may_wait((model.topics, model.partitions_to_wait()) for model in self._models))
+
+
+def may_wait(requests: Iterable[tuple[Collection[str], set[Partition]]]) -> set[Partition]:
+    """From each model's topics and what it asks to pause. One that asks needs its other partitions, to make room."""
+    asking = [(topics, asked) for topics, asked in requests if asked]
+    wished = {partition for _, asked in asking for partition in asked}
+    return {each for each in wished if all(each in asked for topics, asked in asking if each[0] in topics)}

@@ -55,8 +55,8 @@ class Broker(Process):
     def client_properties(self):
         return {"bootstrap.servers": self.address, "log_level": 2}  # retries during a restart are no news
 
-    def create_topic(self, partitions=1):
-        name = f"predictions-{uuid.uuid4().hex[:8]}"
+    def create_topic(self, partitions=1, name=None):
+        name = name or f"predictions-{uuid.uuid4().hex[:8]}"
         self._admin.create_topics([NewTopic(name, partitions)])[name].result()
         self._wait_for_leaders(name, partitions)
         return name

@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import subprocess
+import time
 from contextlib import closing
 
 import numpy as np
@@ -12,6 +13,7 @@ import pytest
 
 from consumers.embedded import EmbeddedBroker
 from tests.harness.monitor import COMMAND, Monitor, http_get
+from tests.harness.process import accepts_connections, free_address
 
 PATIENCE_S = 20
 
@@ -85,3 +87,23 @@ def test_the_estimate_is_withheld_for_as_long_as_most_records_are_rejected(tmp_p
         assert evaluation_of(monitor, 205)["status"] == "ok"
         send(embedded, 200, score=80)
         assert evaluation_of(monitor, 205, status="mostly_rejected")["estimated"] == {}
+
+
+def test_a_version_is_evaluated_again_only_when_its_own_rows_change(tmp_path, embedded):
+    with monitor_for(tmp_path, embedded, assume_calibrated=True, windows=["1m"]) as monitor:
+        monitor.start()
+        send(embedded, 50, version="quiet")
+        before = evaluation_of(monitor, 50, "quiet")
+        time.sleep(1.1)  # into the next pane, which would show in `end`
+        send(embedded, 30, version="busy")
+
+        assert evaluation_of(monitor, 30, "busy")["end"] > before["end"]
+        assert evaluation_of(monitor, 50, "quiet") == before
+
+
+def test_sigterm_ends_the_wait_for_a_broker(tmp_path):
+    models = {"fraud": {"assume_calibrated": True, "predictions": {"topic": "scores"}}}
+    with Monitor.from_config(tmp_path, free_address(), models).launch() as monitor:
+        monitor.wait_for(lambda: accepts_connections(monitor.address))
+        assert (monitor.status("/healthz"), monitor.status("/readyz")) == (200, 503)
+        assert (monitor.stop(), monitor.log) == (0, "")
