@@ -33,9 +33,7 @@ def compare(broker: Broker, folder: Path, messages: int, features: int, peer_sec
     topic = broker.create_topic(PARTITIONS)
     traffic = Traffic(broker.producer(**FAST_PRODUCER), topic, features)
     traffic.send_backlog(messages, span_s=1800, partitions=PARTITIONS)
-    print(
-        f" {messages:,} messages of {traffic.message_bytes:.0f} bytes in {PARTITIONS} partitions; medians of {rounds} rounds"
-    )
+    print(f" {messages:,} messages of {traffic.message_bytes:.0f} bytes, {PARTITIONS} partitions, {rounds} rounds")
 
     def rate_of(peer: Peer) -> float:
         marks = run_peer(peer.module, broker.address, topic, messages, peer_seconds, python=peer.python)

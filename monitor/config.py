@@ -150,6 +150,8 @@ def listen_address(text: str) -> tuple[str, int]:
 
 def _model(name: str, table: Any, folder: Path) -> Model:
     model = _converted(table, Model, f"models.{name}")
+    if model.labels.topic and "label" not in table.get("predictions", {}):
+        model = model.with_settings({"predictions": {"label": ""}})  # beside true labels, it is likely the decision
     return msgspec.structs.replace(model, reference=model.reference and _beside(folder, model.reference))
 
 

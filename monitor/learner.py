@@ -1,6 +1,5 @@
 """When each model version studies its labels, and what becomes of a refit. `run` studies in the background."""
 
-import logging
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -12,14 +11,12 @@ from core.labels.study import Lesson, Study
 from core.series import OTHER_VERSIONS
 from core.version import Version
 from monitor.calibrator_format import StoredCalibrator
-from monitor.calibrator_store import describe
 from monitor.supply import Supply
-
-log = logging.getLogger(__name__)
 
 Submit = Callable[[Study], "Future[Lesson]"]
 
-_WINDOWS_BETWEEN_REFITS = 4  # of the shortest; the drift is learned again after each
+_STUDIES_BETWEEN_REFITS = 4
+_WINDOWS_TO_SETTLE, _MOST_WINDOWS_BETWEEN_STUDIES = 64, 4  # of the shortest; newer labels still reach every belief
 _WARM_UP = 8  # while labels are new, each study waits this many times less than they have been coming
 _LEAST_WAIT_MS = 2000
 
@@ -47,9 +44,8 @@ class Learner:
     ) -> None:
         self._model, self._engine, self._supply, self._classes, self._refit = model, engine, supply, classes, refit
         self._face_value = Belief.at_face_value(engine.layout.scored_classes) if assume_calibrated else None
-        shortest_ms = min(window.span.length_ms for window in engine.windows.values())
-        self._refit_every_ms = refit_every_ms or _WINDOWS_BETWEEN_REFITS * shortest_ms
-        self._study_every_ms = min(shortest_ms, self._refit_every_ms)
+        self._shortest_ms = min(window.span.length_ms for window in engine.windows.values())
+        self._refit_every_ms = refit_every_ms
         self._progress: dict[Version, _Progress] = {}
         self.refits = {"published": 0, "declined": 0}
 
@@ -83,16 +79,22 @@ class Learner:
             return
         if blocks:
             progress.first_labels_ms = clock_ms if progress.first_labels_ms is None else progress.first_labels_ms
-            warming_up_ms = max(_LEAST_WAIT_MS, (clock_ms - progress.first_labels_ms) // _WARM_UP)
-            progress.next_study_ms = clock_ms + min(self._study_every_ms, warming_up_ms)
+            study_ms, refit_ms = self._waits_ms(clock_ms - progress.first_labels_ms)
+            progress.next_study_ms = clock_ms + study_ms
             if wants_refit:
-                progress.next_refit_ms, progress.refitted_on = (
-                    clock_ms + min(self._refit_every_ms, warming_up_ms),
-                    blocks,
-                )
+                progress.next_refit_ms, progress.refitted_on = clock_ms + refit_ms, blocks
         may_refit = wants_refit and name != OTHER_VERSIONS and self._supply.may_replace(name)
         study = Study(version.layout, self._classes, stored, self._face_value, blocks, may_refit)
         progress.running = stored, submit(study)
+
+    def _waits_ms(self, labelled_for_ms: int) -> tuple[int, int]:
+        """Until the next study and the next refit. The longer the labels' past, the less a few more can teach."""
+        windows = min(
+            max(labelled_for_ms // (_WINDOWS_TO_SETTLE * self._shortest_ms), 1), _MOST_WINDOWS_BETWEEN_STUDIES
+        )
+        study_ms, warming_up_ms = windows * self._shortest_ms, max(_LEAST_WAIT_MS, labelled_for_ms // _WARM_UP)
+        refit_ms = min(self._refit_every_ms or _STUDIES_BETWEEN_REFITS * study_ms, warming_up_ms)
+        return min(study_ms, refit_ms), refit_ms
 
     def _adopt(
         self, name: str, version: Version, progress: _Progress, stored: StoredCalibrator | None, lesson: Lesson
@@ -105,15 +107,8 @@ class Learner:
         is_kept = attempt.calibrator is not None and self._supply.get(name) is stored and self._supply.may_replace(name)
         self.refits["published" if is_kept else "declined"] += 1
         if attempt.calibrator and is_kept:
-            log.debug("%s has a new calibrator: %s", describe(self._model, name), attempt.reason)
-            self._supply.offer(
-                name,
-                attempt.calibrator,
-                attempt.reason,
-                None,
-                stored.reference if stored else None,
-                attempt.seen_until_ms,
-            )
+            fitted = attempt.calibrator, stored.reference if stored else None, attempt.seen_until_ms
+            self._supply.offer(StoredCalibrator(self._model, name, 0, 0, attempt.reason, None, *fitted))
 
 
 def at_once(study: Study) -> "Future[Lesson]":

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from consumers.files import FileRows, read_labels, read_rows, without
+from consumers.files import FileRows, has_column, read_labels, read_rows, without
 from consumers.validation import Reason
 from core.durations import duration_ms
 from core.engine import Placed, Relabelled
@@ -55,6 +55,8 @@ class Replay:
         spans = [Span(window, length, gcd(length, self._every_ms)) for window, length in self._lengths_ms.items()]
         schema, period_ms = schema_of(model, path), gcd(*(span.pane_ms for span in spans))
         self._path, self._labels_path, self._label_schema = path, labels_path, label_schema(model, schema)
+        if labels_path and model.labels.positives_only and not has_column(labels_path, model.labels.label, "label"):
+            self._label_schema = without(self._label_schema, "label")  # a bare list of the positives
         self._supply = ReplaySupply(name, model, schema, store_flags or [], store)
         self.model = MonitoredModel(name, model, schema, spans, self._supply, labels_path is not None, period_ms)
         self.model.assessor.questions = replace(self.model.assessor.questions, with_curves=with_curves)

@@ -58,7 +58,8 @@ class Supply:
             self.owners[digest] = version
             reason = f"fitted on {Path(self._model.reference or '').name}"
             self._place(version, reference)
-            self.offer(version, calibrator, reason, digest, Reference.from_rows(reference.rows))
+            summary = Reference.from_rows(reference.rows)
+            self.offer(StoredCalibrator(self._name, version, 0, 0, reason, digest, calibrator, summary))
 
     def notice(self, rows: Rows) -> None:
         if self._unplaced and len(rows) and rows.times_ms is not None:
@@ -72,15 +73,7 @@ class Supply:
         command = shlex.join(["cbpe-monitor", "calibrate", "HOLDOUT_FILE", *flags])
         return f"no calibrator for this version; run `{command}`, or set `assume_calibrated`"
 
-    def offer(
-        self,
-        version: str,
-        calibrator: Calibrator,
-        reason: str,
-        digest: str | None,
-        reference: Reference | None,
-        seen_until_ms: int | None = None,
-    ) -> None:
+    def offer(self, draft: StoredCalibrator) -> None:
         raise NotImplementedError
 
     def may_replace(self, version: str) -> bool:
@@ -130,16 +123,9 @@ class LiveSupply(Supply):
     def get(self, version: str) -> StoredCalibrator | None:
         return self._watch.get(self._name, version)
 
-    def offer(
-        self,
-        version: str,
-        calibrator: Calibrator,
-        reason: str,
-        digest: str | None,
-        reference: Reference | None,
-        seen_until_ms: int | None = None,
-    ) -> None:
-        self._watch.offer(self._name, version, calibrator, reason, digest, reference, seen_until_ms)
+    def offer(self, draft: StoredCalibrator) -> None:
+        about = draft.reason, draft.digest, draft.reference, draft.seen_until_ms
+        self._watch.offer(draft.model, draft.version, draft.calibrator, *about)
 
     def may_replace(self, version: str) -> bool:
         return not self._watch.is_pinned(self._name, version)
@@ -173,18 +159,8 @@ class ReplaySupply(Supply):
             return super().advice(version)
         return "no calibrator for this version; give a --reference that has rows of it, or --assume-calibrated"
 
-    def offer(
-        self,
-        version: str,
-        calibrator: Calibrator,
-        reason: str,
-        digest: str | None,
-        reference: Reference | None,
-        seen_until_ms: int | None = None,
-    ) -> None:
-        self._known[version] = StoredCalibrator(
-            self._name, version, 0, 0, reason, digest, calibrator, reference, seen_until_ms
-        )
+    def offer(self, draft: StoredCalibrator) -> None:
+        self._known[draft.version] = draft
 
     def may_replace(self, version: str) -> bool:
         return version not in self._pinned

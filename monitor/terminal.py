@@ -80,7 +80,7 @@ def _backtest_columns(results: Sequence[Result]) -> dict[str, list[str]]:
         "error": [error(each.error) for each in results],
         "reference's": [error(each.reference_error) for each in results],
         "last realized's": [error(each.last_realized_error) for each in results],
-        "beat both": [{True: "yes", False: "no", None: ""}[each.is_best] for each in results],
+        "beat the guesses": [{True: "yes", False: "no", None: ""}[each.is_best] for each in results],
     }
 
 

@@ -122,3 +122,8 @@ def test_an_unusable_file_is_refused_in_one_line(save, name, content, cause):
     with pytest.raises(InputError, match=cause) as refusal:
         read(save(name, content))
     assert "\n" not in str(refusal.value)
+
+
+def test_one_unreadable_time_does_not_cost_a_reference_the_others(save):
+    path = save("reference.csv", "score,label,timestamp\n0.1,0,2026-01-01\n0.2,1,soon\n0.3,1,2026-01-02\n")
+    assert read(path, ("label",)).rows.times_ms.tolist() == [1767225600000, 1767225600000, 1767312000000]

@@ -108,9 +108,9 @@ def test_a_few_labels_that_never_come_need_no_setting(run):
         assert_realized(evaluation.realized, truth(rows))
 
 
-@pytest.mark.parametrize("label_field", ["label", ""])
-def test_with_positives_only_no_label_by_maturity_means_negative(run, label_field):
-    labels = labels_of(STREAM, 0.5)[STREAM.label == 1]
+@pytest.mark.parametrize(("label_field", "dropped"), [("label", []), ("", []), ("label", ["label"])])
+def test_with_positives_only_no_label_by_maturity_means_negative(run, label_field, dropped):
+    labels = labels_of(STREAM, 0.5)[STREAM.label == 1].drop(columns=dropped)
     policy = {"positives_only": True, "maturity": "1h", "label": label_field}
     first, second, *_, last = run(STREAM, labels, policy=policy).evaluations
     assert first.latest_realized is last.realized is None

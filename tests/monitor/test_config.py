@@ -5,6 +5,7 @@ import pytest
 
 from core.errors import InputError
 from monitor.config import load_config
+from monitor.references import schema_of
 from tests.harness.monitor import COMMAND
 
 MODEL = '[models.fraud]\npredictions.topic = "scores"\n'
@@ -78,3 +79,14 @@ def test_the_command_line_loads_no_heavy_library():
     loaded = set(subprocess.check_output([sys.executable, "-c", probe], text=True).split())
     assert "monitor.cli" in loaded
     assert not loaded & {"numpy", "sklearn", "pyarrow", "duckdb", "confluent_kafka"}
+
+
+@pytest.mark.parametrize(("setting", "read"), [("", ""), ('predictions.label = "label"', "label")])
+def test_beside_a_label_topic_a_predictions_own_label_is_read_only_if_asked_for(path, setting, read):
+    path.write_text(f'{MODEL}labels.topic = "labels"\n{setting}')
+    assert load_config(path).models["fraud"].predictions.label == read
+
+
+def test_class_scores_may_be_a_list(path):
+    path.write_text(MODEL + 'classes = [0, 1, 2]\npredictions.score = "chances[{class}]"')
+    assert schema_of(load_config(path).models["fraud"]).score_paths == ["chances[0]", "chances[1]", "chances[2]"]
