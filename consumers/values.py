@@ -89,7 +89,9 @@ def as_text(column: pa.Array) -> pa.Array:
 
 def canonical_label(text: str) -> str:
     """`true`, `1`, `1.0` and `TRUE` are one label."""
-    folded = re.sub(r"^(-?\d+)[.,]0*$", r"\1", text.strip().casefold())
+    folded = text.strip().casefold()
+    if re.match(_NUMBER, number := folded.replace(",", "."), re.ASCII) and not folded.isdigit():
+        return _text_of(float(number))
     return {"true": "1", "false": "0", "yes": "1", "no": "0"}.get(folded, folded)
 
 

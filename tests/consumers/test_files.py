@@ -127,3 +127,8 @@ def test_an_unusable_file_is_refused_in_one_line(save, name, content, cause):
 def test_one_unreadable_time_does_not_cost_a_reference_the_others(save):
     path = save("reference.csv", "score,label,timestamp\n0.1,0,2026-01-01\n0.2,1,soon\n0.3,1,2026-01-02\n")
     assert read(path, ("label",)).rows.times_ms.tolist() == [1767225600000, 1767225600000, 1767312000000]
+
+
+def test_labels_as_numpy_saves_them(save):
+    path = save("reference.csv", "score,label\n1.0e-01,0.000000000000000000e+00\n9.0e-01,1.000000000000000000e+00\n")
+    assert read(path, ("label",)).rows.labels.tolist() == [0, 1]
