@@ -97,12 +97,6 @@ class LabelledCounts:
         """[block, start or end] for the blocks between these edges."""
         return np.column_stack([self.starts_ms[edges[:-1]], self.ends_ms[edges[1:] - 1]])
 
-    def compacted(self, most_periods: int = 256) -> "LabelledCounts":
-        """The same labels in a table of bounded size, in which old periods are merged with their neighbours."""
-        edges = self.block_edges(most_periods)
-        starts, ends = np.repeat(self.spans_ms(edges), np.diff(edges), axis=0).T
-        return _tally(self.scored_classes, starts, ends, self._cells(), self.positives, self.negatives)
-
 
 def _as_effective_rows(weights: Floats) -> Floats:
     """Rescale weights to sum to Kish's effective sample size, so that their unit adds no evidence."""

@@ -1,8 +1,7 @@
 """A calibrator, corrected for where it has drifted to and widened by how far it may have drifted since."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -101,33 +100,6 @@ class DriftModel:
     @cached_property
     def _unlearned(self) -> Belief:
         return Belief(self.base.logits, _tempered(self.base.factors))
-
-    @property
-    def drift_deviation(self) -> float:
-        """The standard deviation of the drift in log-odds, in the long run, for the class that drifts most."""
-        return max((float(np.sqrt(model.forecaster.variances.sum())) for model in self.classes), default=0.0)
-
-    def to_json(self) -> dict[str, Any]:
-        """All but the base, which is stored as its calibrator."""
-        classes = [
-            {"shapes": asdict(c.shapes), "doubt": c.doubt_in_shapes.tolist(), "forecaster": c.forecaster.to_json()}
-            for c in self.classes
-        ]
-        return {"fresh_from_ms": self.fresh_from_ms, "classes": classes}
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any], base: Belief) -> "DriftModel":
-        classes = tuple(
-            _ClassModel(
-                base.logits[scored],
-                base.factors[scored],
-                Shapes(**fields["shapes"]),
-                np.array(fields["doubt"], float),
-                Forecaster.from_json(fields["forecaster"]),
-            )
-            for scored, fields in enumerate(data["classes"])
-        )
-        return cls(base, data["fresh_from_ms"], classes)._warmed()
 
 
 def _all_blocks(

@@ -5,7 +5,6 @@ Each shape's coefficient is a constant level, plus drift, plus an effect of how 
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -73,17 +72,6 @@ class Forecaster:
         effect_covariance = np.linalg.inv(moves.T @ move_weights + np.diag(MOVE_EFFECTS**-2))
         effects = _where_significant(effect_covariance @ moves.T @ weights, np.diag(effect_covariance))
         return _Solved(precision, weights, move_weights, effects, effect_covariance)
-
-    def to_json(self) -> dict[str, Any]:
-        arrays = {name: getattr(self, name) for name in ("scales_ms", "variances", "level_variances")}
-        return {name: array.tolist() for name, array in (arrays | vars(self.settled)).items()}
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "Forecaster":
-        arrays = {name: np.array(values, float) for name, values in data.items()}
-        shapes = {"spans_ms": (2,), "moves": (), "information": (SHAPES, SHAPES), "pull": (SHAPES,)}
-        settled = Evidence(**{name: arrays.pop(name).reshape(-1, *shape) for name, shape in shapes.items()})
-        return cls(settled, **arrays)
 
 
 def _given_fresh(fresh: Blocks, mean: Floats, prior: Floats) -> tuple[Floats, Floats]:

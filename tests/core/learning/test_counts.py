@@ -36,21 +36,14 @@ def test_joining_parts_in_any_order_equals_counting_the_whole(world):
 
 
 @pytest.mark.parametrize("periods", [1, 256, 257, 20_000])
-def test_compacting_bounds_the_periods_and_keeps_every_label_and_the_newest_detail(world, periods):
+def test_blocks_are_bounded_in_number_and_keep_the_newest_detail(world, periods):
     counts = world(rate=3).counts(0, periods)
-    compact = counts.compacted()
-    starts, ends = np.unique(compact.starts_ms), np.unique(compact.ends_ms)
+    edges = counts.block_edges(256)
+    starts, ends = counts.spans_ms(edges).T
     assert min(periods, 200) <= len(starts) <= 256
-    assert np.array_equal(compact.histograms(), counts.histograms())
+    assert (edges[0], edges[-1]) == (0, len(counts))
     assert np.array_equal(starts[1:], ends[:-1])
     assert (ends - starts)[-8:].max() == HOUR
-
-
-def test_compacting_after_every_period_keeps_detail_in_proportion_to_age(world):
-    stream, counts = world(rate=1), LabelledCounts.empty(1)
-    for hour in range(1500):
-        counts = LabelledCounts.joined([counts, stream.counts(hour, hour + 1)]).compacted(64)
-    assert (counts.ends_ms - counts.starts_ms <= 0.4 * (1500 * HOUR - counts.ends_ms) + HOUR).all()
 
 
 def test_a_reference_survives_json_and_stays_small(world):

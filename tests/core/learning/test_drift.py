@@ -1,4 +1,3 @@
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -51,7 +50,7 @@ def test_still_streams_get_no_allowance_and_labels_shrink_the_doubt(world):
         still = world(seed=seed)
         (base, reference), counts = still.calibrated(4), still.counts(0, 60)
         model = DriftModel.fit(base, reference, counts)
-        allowances.append(model.drift_deviation)
+        allowances.append(np.sqrt(model.classes[0].forecaster.variances.sum()))
         shrinkages.append(deviation(believe(model, counts, 5000, 5001)) / deviation(base))
     assert allowances.count(0) >= 10
     assert np.median(shrinkages) < 0.7
@@ -124,16 +123,6 @@ def test_scores_taken_at_face_value_are_corrected_only_where_labels_disagree(wor
     belief = believe(DriftModel.fit(Belief.at_face_value(1), None, counts), counts, 20, 21)
     assert error(belief) == pytest.approx([shift] * 3, abs=0.1 * shift)
     assert deviation(belief) <= 0.1 * shift
-
-
-def test_a_restored_model_believes_the_same(world):
-    drifting = world(wandering(3))
-    (base, reference), counts = drifting.calibrated(), drifting.counts(0, 100)
-    for base_, reference_, seen in [(base, reference, 90), (base, reference, 0), (Belief.at_face_value(1), None, 2)]:
-        model = DriftModel.fit(base_, reference_, counts.before(seen * HOUR))
-        restored = DriftModel.from_json(json.loads(json.dumps(model.to_json(), allow_nan=False)), base_)
-        ours, theirs = (believe(each, counts, 100, 101) for each in (model, restored))
-        assert np.array_equal(ours.logits, theirs.logits) and np.array_equal(ours.factors, theirs.factors)
 
 
 @pytest.mark.parametrize("rows", [1, 7, 3000])
