@@ -71,7 +71,8 @@ def assert_realized(scrape, stream):
 
 def test_labels_come_early_late_corrected_and_withdrawn(topics, start_monitor):
     stream, monitor = recent_stream(900), start_monitor(fraud=topics.model())
-    topics.send_labels(stream[:300])
+    is_early = stream.id % 3 == 0  # spread out, or a period that ends on the hour could have all its labels
+    topics.send_labels(stream[is_early])
     monitor.scrape_when(lambda scrape: scrape.value("cbpe_labels_total") == 300)
     topics.send_predictions(stream)
     topics.send_predictions(stream[250:350])
@@ -79,7 +80,7 @@ def test_labels_come_early_late_corrected_and_withdrawn(topics, start_monitor):
     assert "cbpe_realized" not in scrape.text
     assert scrape.value("cbpe_label_status", status="incomplete") == 1
 
-    topics.send_labels(stream[300:])
+    topics.send_labels(stream[~is_early])
     scrape = scrape_realizing(monitor, stream)
     assert scrape.value("cbpe_predictions_repeated_total") == 100
     assert scrape.value("cbpe_label_status", status="ok") == 1

@@ -24,6 +24,9 @@ def test_a_model_that_is_added_or_put_back_counts_each_record_once(broker, topic
     assert_hold(monitor := start_monitor(second=model(topic)), second=140)
     monitor.stop()
 
+    assert_hold(monitor := start_monitor(first=model(topic), second=model(topic)), first=140, second=140)
+    monitor.stop()
+
     broker.send(topic, messages(draw_scores(5)))
     monitor = start_monitor(first=model(topic), second=model(topic), third=model(topic))
     assert_hold(monitor, first=145, second=145, third=145)
