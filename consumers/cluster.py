@@ -100,7 +100,8 @@ class Cluster:
                 cause = next(iter(survey.faults.values()))
             except KafkaException as error:
                 cause = self._cause(error)
-            if stop.wait(0.2):
+            time.sleep(0.2)  # `stop.wait` holds a lock that the signal handler needs
+            if stop.is_set():
                 raise InterruptedError
             if time.monotonic() + 1 > deadline_s:
                 raise InputError(f"cannot read from Kafka at {self._properties['bootstrap.servers']}: {cause}")

@@ -1,5 +1,6 @@
 """When each model version studies its labels, and what becomes of a refit. `run` studies in the background."""
 
+import logging
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -11,7 +12,10 @@ from core.labels.study import Lesson, Study
 from core.series import OTHER_VERSIONS
 from core.version import Version
 from monitor.calibrator_format import StoredCalibrator
+from monitor.calibrator_store import describe
 from monitor.supply import Supply
+
+log = logging.getLogger(__name__)
 
 Submit = Callable[[Study], "Future[Lesson]"]
 
@@ -19,6 +23,7 @@ _STUDIES_BETWEEN_REFITS = 4
 _WINDOWS_TO_SETTLE, _MOST_WINDOWS_BETWEEN_STUDIES = 64, 4  # of the shortest; newer labels still reach every belief
 _WARM_UP = 8  # while labels are new, each study waits this many times less than they have been coming
 _LEAST_WAIT_MS = 2000
+_REST_AFTER_FAILURE_MS = 60_000
 
 
 @dataclass
@@ -27,6 +32,7 @@ class _Progress:
     running: "tuple[StoredCalibrator | None, Future[Lesson]] | None" = None
     refitted_on: tuple[Block, ...] = ()
     first_labels_ms: int | None = None
+    rests_until_ms: int = -(2**62)  # after a failure
     next_study_ms: int = -(2**62)
     next_refit_ms: int = -(2**62)
 
@@ -60,12 +66,16 @@ class Learner:
         for name in names:
             version = self._engine.version(name)
             progress = self._progress.setdefault(version, _Progress())
-            if progress.running is None:
+            if progress.running is None and clock_ms >= progress.rests_until_ms:
                 self._start_if_due(name, version, progress, clock_ms, submit)
             if progress.running and progress.running[1].done():
                 (stored, future), progress.running = progress.running, None
-                self._adopt(name, version, progress, stored, future.result())
-                has_adopted = True
+                if error := future.exception():  # one version's trouble must not stop the monitor
+                    log.error("%s failed to learn; what it knew stays", describe(self._model, name), exc_info=error)
+                    progress.rests_until_ms = clock_ms + _REST_AFTER_FAILURE_MS
+                else:
+                    self._adopt(name, version, progress, stored, future.result())
+                    has_adopted = True
         return has_adopted
 
     def _start_if_due(self, name: str, version: Version, progress: _Progress, clock_ms: int, submit: Submit) -> None:

@@ -144,7 +144,11 @@ class LiveModel:
         """All but the join's parts, which come from the job that `begin_join` gives for the same commit."""
         self.engine.review(self._label_time(self.engine.now_ms or 0))
         feeds = [feed.to_json(source) for feed in self.feeds]
-        summary = json.dumps({"meaning": self._meaning, "owners": self.supply.owners, "feeds": feeds}).encode()
+        # Until a prediction has carried a label, it makes no difference where one would be.
+        own_label = {"label": self.model.schema.fields.label} if self.engine.expects_labels and not self.joiner else {}
+        summary = json.dumps(
+            {"meaning": self._meaning | own_label, "owners": self.supply.owners, "feeds": feeds}
+        ).encode()
         self.has_unsaved_records = False
         return {"model": summary, **self.engine.stored()}
 
@@ -169,7 +173,8 @@ class LiveModel:
     def _restore(self, parts: dict[str, bytes], state: State) -> None:
         summary: dict[str, Any] = json.loads(parts["model"])
         self.supply.owners = summary["owners"]
-        if changed := [setting for setting, value in self._meaning.items() if summary["meaning"][setting] != value]:
+        meaning = self._meaning | {"label": self.model.schema.fields.label}
+        if changed := [setting for setting, value in summary["meaning"].items() if meaning[setting] != value]:
             log.warning("model %r has a new `%s`, so it starts afresh from its topics", self.name, changed[0])
             for table in table_names(self.name):
                 state.database.execute(f"drop table if exists {table}")

@@ -1,15 +1,19 @@
 """Refits, the signs that an estimate is wrong, the diagnosis of labels, and the backtest."""
 
+from concurrent.futures import Future
+
 import numpy as np
 import pytest
 from scipy.special import expit, logit
 from scipy.stats import ks_2samp
 
 from benchmarks.bias import NO_LABELS, compare, true_metrics
+from core.rows import Rows
 from core.spline_fit import fit_rows
 from monitor.calibrator_store import CalibratorStore
+from monitor.learner import at_once
 from monitor.terminal import show_replay
-from tests.simulation import by_hour, draw_stream, labels_of, replay_of
+from tests.simulation import START_MS, by_hour, draw_stream, labels_of, replay_of
 
 SHIFTED = draw_stream(10, 500, shift=-3)
 SHORT = draw_stream(3, 300)
@@ -171,3 +175,17 @@ def test_biased_labels_are_no_worse_than_none(tmp_path, drifts, positive_rate):
     blind = outcomes.pop(NO_LABELS)
     assert len(outcomes) == 3
     assert all(outcome.is_no_worse_than(blind) for outcome in outcomes.values()), (blind, outcomes)
+
+
+def test_a_study_that_fails_is_tried_again_later_and_stops_nothing(tmp_path, caplog):
+    replay, failed = replay_of(tmp_path, draw_stream(1, 100)), Future()
+    replay.read()
+    replay.model.add(Rows(np.full((1, 1), 0.5), np.array([START_MS])))
+    learner, version = replay.model.learner, replay.model.engine.version("")
+    failed.set_exception(np.linalg.LinAlgError("singular"))
+
+    assert not learner.step([""], 0, lambda study: failed)
+    assert "singular" in caplog.text
+    assert not learner.step([""], 1000, at_once)
+    assert learner.step([""], 60_000, at_once)
+    assert version.lesson.drift is not None
