@@ -127,7 +127,8 @@ def watch_refits(monitor: Monitor, traffic: list[Traffic], seconds: int) -> None
 
 def measure_held(broker: Broker, folder: Path, held: int, rows: int, bare: float, seconds: int) -> None:
     topics, *traffic = labelled_traffic(broker)
-    with monitor_on(broker, topics[0], folder, topics[1]) as monitor:
+    # Declared a sample, so that the open period's labels are usable and refits fall within the run.
+    with monitor_on(broker, topics[0], folder, topic=topics[1], sampling="random") as monitor:
         monitor.start().stop()  # leaves a state to fill
         fill_state(state := monitor.folder / "state", held - rows)
         send_backlog(*traffic, rows)

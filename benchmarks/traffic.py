@@ -60,13 +60,13 @@ def write_reference(folder: Path, rows: int = 100_000) -> Path:
     return write_table(draw_table(rows, hours=12, seed=1), folder / "reference.parquet")
 
 
-def model_settings(folder: Path, topic: str, label_topic: str | None = None) -> dict[str, Any]:
+def model_settings(folder: Path, topic: str, /, **labels: str) -> dict[str, Any]:
     return {
         "reference": str(write_reference(folder)),
         "windows": WINDOWS,
         "segments": ["country"],
         "predictions": {"topic": topic},
-        "labels": {"topic": label_topic} if label_topic else {},
+        "labels": labels,
     }
 
 

@@ -14,9 +14,9 @@ LAG = "cbpe_kafka_lag_records"
 Marks = list[tuple[float, int]]  # when each new count was first seen
 
 
-def monitor_on(broker: Broker, topic: str, folder: Path, label_topic: str | None = None) -> Monitor:
+def monitor_on(broker: Broker, topic: str, folder: Path, /, **labels: str) -> Monitor:
     home = Path(tempfile.mkdtemp(dir=folder))
-    return Monitor.from_config(home, broker.address, {MODEL: model_settings(home, topic, label_topic)})
+    return Monitor.from_config(home, broker.address, {MODEL: model_settings(home, topic, **labels)})
 
 
 def follow(monitor: Monitor, progress: Callable[[Scrape], float], until: int) -> Marks:
@@ -49,7 +49,7 @@ def read_of(messages: int) -> Callable[[Scrape], float]:
 def top_rate(broker: Broker, topic: str, rows: int, folder: Path, label_topic: str | None = None) -> float:
     """How fast `cbpe-monitor run` works through the backlog in the topics."""
     messages = 2 * rows if label_topic else rows
-    with monitor_on(broker, topic, folder, label_topic) as monitor:
+    with monitor_on(broker, topic, folder, **({"topic": label_topic} if label_topic else {})) as monitor:
         marks = follow(monitor.start(), read_of(messages), messages)
         monitor.scrape_after(rows)  # every one was accepted
         if label_topic:
