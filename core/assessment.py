@@ -45,8 +45,9 @@ class Assessor:
                 cells = replace(cells, outcomes=cells.outcomes * 0 + UNLABELLED)
         else:
             version = self._engine.version(series.version)
-            evaluation = self._with_evidence(evaluation, version, cells)
-            outlook, cells = self._outlook(series, window, version, cells)
+            trusts_labels = self._trusts_labels(window, version, cells)
+            evaluation = self._with_evidence(evaluation, version, cells, trusts_labels)
+            outlook, cells = self._outlook(series, window, version, cells, trusts_labels)
             known = self._engine.series.versions()
             self._outlooks = {key: each for key, each in self._outlooks.items() if key[0] in known}
             self._outlooks[series.version, window] = outlook
@@ -58,12 +59,14 @@ class Assessor:
             return replace(evaluation, withheld=Withheld(Status.NO_DATA, "every row in the window has a weight of 0"))
         return replace(evaluation, findings=findings)
 
-    def _outlook(self, series: Series, name: str, version: Version, cells: Cells) -> tuple[_Outlook, Cells]:
+    def _outlook(
+        self, series: Series, name: str, version: Version, cells: Cells, trusts_labels: bool
+    ) -> tuple[_Outlook, Cells]:
         """With the window's cells, which keep only the labels that are unbiased."""
         if not cells.rows:
             return _Outlook(_NO_DATA), cells
         window, histogram = self._engine.windows[name], cells.histogram()
-        trusts_labels, open_from_ms = self._trusts_labels(name, version, cells), window.start_ms
+        open_from_ms = window.start_ms
         if not trusts_labels:
             counts = self._engine.counts(series, name)
             counts, open_from_ms = version.with_usable_labels(counts, window.start_ms, window.end_ms)
@@ -78,7 +81,7 @@ class Assessor:
         window, is_all_in = self._engine.windows[name], cells.labelled_rows == cells.rows
         return not version.ledger.is_echo and (is_all_in or version.trusts_labels(window.start_ms, window.end_ms))
 
-    def _with_evidence(self, evaluation: Evaluation, version: Version, cells: Cells) -> Evaluation:
+    def _with_evidence(self, evaluation: Evaluation, version: Version, cells: Cells, trusts_labels: bool) -> Evaluation:
         if cells.rows and version.lesson and (fit := version.lesson.fit):
             reference = fit.reference
             seen = reference.positives + reference.negatives if reference else fit.calibrator.seen.astype(float)
@@ -88,13 +91,12 @@ class Assessor:
         return replace(
             evaluation,
             labelled_share=cells.labelled_rows / cells.rows if cells.rows else None,
-            latest_realized=self._latest_realized(evaluation.window, version, cells),
+            latest_realized=self._latest_realized(evaluation.window, version, cells, trusts_labels),
             concept_drift=version.has_drifted(),
         )
 
-    def _latest_realized(self, name: str, version: Version, cells: Cells) -> Realized | None:
+    def _latest_realized(self, name: str, version: Version, cells: Cells, trusts_labels: bool) -> Realized | None:
         window, metrics = self._engine.windows[name], self.questions.metrics
-        is_usable = self._trusts_labels(name, version, cells)
-        if is_usable and (found := version.realized(cells, window.start_ms, window.end_ms, metrics)):
+        if trusts_labels and (found := version.realized(cells, window.start_ms, window.end_ms, metrics)):
             return found
         return version.latest_realized(window.span.length_ms, self._engine.now_ms or 0, metrics)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from core.counts import Counts
-from core.evaluation import Evaluation, Status
+from core.evaluation import Evaluation, Status, Withheld
 from core.labels.diagnosis import Diagnosis, LabelStatus
 from core.series import Series
 from monitor.calibrator_store import describe, now_ms
@@ -26,9 +26,14 @@ _LOG_LABELS_EVERY_S = 600.0
 _Key = tuple[LiveModel, Series, str]
 
 
+class _Inputs(NamedTuple):
+    rejection: Withheld | None
+    marks: tuple[object, ...]  # of all else that an evaluation depends on; only ever compared
+
+
 class _Made(NamedTuple):
     evaluation: Evaluation
-    inputs: tuple[object, ...]
+    inputs: _Inputs
     at_s: float
 
 
@@ -47,12 +52,10 @@ class Board:
     def refresh(self, is_busy: bool) -> None:
         inputs = dict(pair for live in self._models for pair in self._inputs_of(live))
         self._made = {key: made for key, made in self._made.items() if key in inputs}
-        now_s, never = time.monotonic(), _Made(None, (), -_SEGMENTS_EVERY_S)  # type: ignore[arg-type]
-        stale = sorted(
-            (key for key in inputs if self._made.get(key, never).inputs != inputs[key]),
-            key=lambda key: self._made.get(key, never).at_s,
-        )
-        rested = (key for key in stale if now_s - self._made.get(key, never).at_s >= _SEGMENTS_EVERY_S)
+        made_s = {key: made.at_s for key, made in self._made.items() if made.inputs != inputs[key]}
+        stale = [key for key in inputs if key not in self._made] + sorted(made_s, key=made_s.__getitem__)
+        rested_s = time.monotonic() - _SEGMENTS_EVERY_S
+        rested = (key for key in stale if key not in made_s or made_s[key] <= rested_s)
         queues = [key for key in stale if not key[1].segment], [key for key in rested if key[1].segment]
         for queue, budget_s in zip(queues, _BUDGETS_WHEN_BUSY_S if is_busy else _BUDGETS_S, strict=True):
             deadline_s = time.monotonic() + budget_s
@@ -62,7 +65,7 @@ class Board:
                     break
         self._diagnose()
 
-    def _inputs_of(self, live: LiveModel) -> Iterator[tuple[_Key, tuple[object, ...]]]:
+    def _inputs_of(self, live: LiveModel) -> Iterator[tuple[_Key, _Inputs]]:
         """For each evaluation that can be made, values that change whenever it would."""
         engine, existing, active = live.engine, live.model.series(), set(live.model.versions())
         versions = {series.version: engine.version(series.version) for series in existing if not series.segment}
@@ -72,7 +75,8 @@ class Board:
         for name in engine.windows:
             rejection, digests = live.rejection(name), self._digests_of(live, name, versions)
             for series in (series for series in existing if series.version in learned):
-                yield (live, series, name), (rejection, period, digests[series.version], *learned[series.version])
+                marks = period, digests[series.version], *learned[series.version]
+                yield (live, series, name), _Inputs(rejection, marks)
 
     def _digests_of(self, live: LiveModel, window: str, versions: Collection[str]) -> dict[str, int]:
         """Of each version's counts, so that one with traffic does not queue behind those that have none."""
@@ -84,9 +88,9 @@ class Board:
             self._digests[live, window] = total, digests
         return digests
 
-    def _evaluate(self, key: _Key, inputs: tuple[object, ...]) -> None:
+    def _evaluate(self, key: _Key, inputs: _Inputs) -> None:
         (live, series, window), before = key, self._made.get(key)
-        evaluation = live.model.evaluate(series, window, inputs[0])  # type: ignore[arg-type]
+        evaluation = live.model.evaluate(series, window, inputs.rejection)
         if live.engine.now_ms is None:
             evaluation = replace(evaluation, end_ms=now_ms())
         self._made[key] = _Made(evaluation, inputs, time.monotonic())
