@@ -4,6 +4,7 @@ import re
 
 from core.errors import InputError
 
+LONG_AGO_MS = -(2**62)  # before any real time, with room left in 64 bits for sums
 _UNIT_MS = {"w": 604_800_000, "d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000}
 
 

@@ -11,6 +11,7 @@ from core.bins import Floats, Ints, bin_of
 from core.cells import Cells, Layout, coarsened
 from core.columns import Columns
 from core.counts import Counts
+from core.durations import LONG_AGO_MS
 from core.labels.ledger import LabelTime
 from core.labels.settings import LabelPolicy
 from core.pane import counts_by_pane
@@ -115,7 +116,7 @@ class Engine:
     @property
     def kept_from_ms(self) -> int:
         """A window is kept in the ledgers until the last of its rows can get no more labels."""
-        return -(2**62) if self.now_ms is None else self.now_ms - self.policy.horizon_ms - self.longest_ms
+        return LONG_AGO_MS if self.now_ms is None else self.now_ms - self.policy.horizon_ms - self.longest_ms
 
     def version(self, name: str) -> Version:
         return self._version(self.series.id_of(Series(name)))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from core.bins import Ints
+from core.durations import LONG_AGO_MS
 from core.rows import Categories, Rows
 
 REJECTS = 0  # the id under which a window counts its rejected records
@@ -47,7 +48,7 @@ class SeriesTable:
 
     @property
     def newest_ms(self) -> int:
-        return max(self._newest_ms.values(), default=-(2**62))
+        return max(self._newest_ms.values(), default=LONG_AGO_MS)
 
     def id_of(self, series: Series) -> int:
         return self.ids.get(series) or (NO_SERIES if series.segment else self.dormant.get(series.version, NO_SERIES))

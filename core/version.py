@@ -11,6 +11,7 @@ from core.belief import Belief
 from core.bins import BINS, Floats
 from core.cells import Cells, Layout
 from core.counts import Counts
+from core.durations import LONG_AGO_MS
 from core.labels.concept_drift import has_drifted, residuals
 from core.labels.history import table_of
 from core.labels.ledger import Ledger, has_enough
@@ -23,7 +24,6 @@ from core.metrics import Metric
 
 _MOST_EPOCHS = 256
 _PERIODS_FOR_CONCEPT_DRIFT = 100
-_ALWAYS_MS = -(2**62)
 
 
 class Epoch(NamedTuple):
@@ -46,7 +46,7 @@ class Version:
         logits = b"" if belief is None else belief.logits.astype("<f4").tobytes()
         if not self._epochs or self._epochs[-1].logits != logits:
             kept = tuple(epoch for epoch in self._epochs[1 - _MOST_EPOCHS :] if epoch.from_ms < now_ms)
-            self._epochs = (*kept, Epoch(now_ms if kept else _ALWAYS_MS, logits))
+            self._epochs = (*kept, Epoch(now_ms if kept else LONG_AGO_MS, logits))
 
     def trusts_labels(self, start_ms: int, end_ms: int) -> bool:
         """Whether all the labels that this window has can be used as they are."""

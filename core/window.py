@@ -6,7 +6,7 @@ import numpy as np
 
 from core.bins import Floats, Ints
 from core.counts import Counts
-from core.durations import duration_ms
+from core.durations import LONG_AGO_MS, duration_ms
 from core.pane import Pane, counts_by_pane, restored_panes, stored_panes
 
 PANES = 60
@@ -29,9 +29,9 @@ class Window:
     def __init__(self, span: Span, measures: int) -> None:
         self.span, self._measures = span, measures
         self.total = Counts.empty(measures)
-        self.since_ms = -(2**62)  # a window that is added to a running model has no earlier rows
+        self.since_ms = LONG_AGO_MS  # a window that is added to a running model has no earlier rows
         self._panes: dict[int, Pane] = {}
-        self._covered = range(-(2**62), -(2**62))  # until time starts, every pane lies ahead
+        self._covered = range(LONG_AGO_MS, LONG_AGO_MS)  # until time starts, every pane lies ahead
 
     @property
     def start_ms(self) -> int:

@@ -13,12 +13,12 @@ from consumers.kafka import Fetched, KafkaSource, Position, Progress
 from consumers.schema import Schema
 from consumers.validation import Checked, Envelope, Good, Reason, Records
 from core.clock import EventClock
+from core.durations import LONG_AGO_MS
 
 log = logging.getLogger(__name__)
 
 _MOST_AHEAD_MS = 300_000
 _LOG_EVERY_S = 60
-_REJECTED_MS = -(2**62)
 
 
 class Feed(Generic[Good]):
@@ -57,10 +57,10 @@ class Feed(Generic[Good]):
         envelope = Envelope(fetched.times_ms, fetched.keys, time.time() * 1000 + _MOST_AHEAD_MS)
         checked = self._check(self._decoder.decode(fetched.values()), self._schema, envelope)
         newest_ms = np.full(fetched.partitions.max(initial=0) + 1, -np.inf)
-        np.maximum.at(newest_ms, fetched.partitions, np.where(checked.reasons, _REJECTED_MS, checked.times_ms))
-        good = {int(p): int(newest_ms[p]) for p in np.flatnonzero(newest_ms > _REJECTED_MS)}
+        np.maximum.at(newest_ms, fetched.partitions, np.where(checked.reasons, LONG_AGO_MS, checked.times_ms))
+        good = {int(p): int(newest_ms[p]) for p in np.flatnonzero(newest_ms > LONG_AGO_MS)}
         self.clock.observe(good)
-        self._barren = self._barren.difference(good).union(np.flatnonzero(newest_ms == _REJECTED_MS).tolist())
+        self._barren = self._barren.difference(good).union(np.flatnonzero(newest_ms == LONG_AGO_MS).tolist())
         self._note_rejects(checked, fetched)
         return checked
 

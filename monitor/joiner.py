@@ -13,6 +13,7 @@ from functools import partial
 import numpy as np
 from duckdb import DuckDBPyConnection
 
+from core.durations import LONG_AGO_MS
 from core.engine import Engine, Placed, Relabelled
 from core.labels.join import Labels
 from core.labels.ledger import LabelTime
@@ -23,7 +24,6 @@ from monitor.held import HeldStore
 _MOST_PENDING = 600_000
 _MOST_EARLY = 300_000
 _EXPIRIES_PER_HORIZON = 500
-_NEVER_MS = -(2**62)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class Joined:
     """All that the join knows after a job, besides what is held."""
 
     counts: Counter[str] = field(default_factory=Counter)
-    time: LabelTime = field(default_factory=lambda: LabelTime(_NEVER_MS))
+    time: LabelTime = field(default_factory=lambda: LabelTime(LONG_AGO_MS))
     early: Labels = field(default_factory=Labels.empty)  # read while catching up, and not due yet
     changes: Relabelled | None = None
 
@@ -45,7 +45,7 @@ class Joiner:
     def __init__(self, model: str, engine: Engine, segments: tuple[str, ...], max_held: int) -> None:
         self._model, self._engine, self._segments, self._max_held = model, engine, segments, max_held
         self.joined = Joined()
-        self._expired_until_ms = _NEVER_MS
+        self._expired_until_ms = LONG_AGO_MS
         self._predictions: list[tuple[Rows, Placed]] = []
         self._labels: list[Labels] = []
         self._pending = 0

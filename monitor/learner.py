@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 
 from core.belief import Belief
+from core.durations import LONG_AGO_MS
 from core.engine import Engine
 from core.labels.history import Block
 from core.labels.study import Lesson, Study
@@ -32,9 +33,9 @@ class _Progress:
     running: "tuple[StoredCalibrator | None, Future[Lesson]] | None" = None
     refitted_on: tuple[Block, ...] = ()
     first_labels_ms: int | None = None
-    rests_until_ms: int = -(2**62)  # after a failure
-    next_study_ms: int = -(2**62)
-    next_refit_ms: int = -(2**62)
+    rests_until_ms: int = LONG_AGO_MS  # after a failure
+    next_study_ms: int = LONG_AGO_MS
+    next_refit_ms: int = LONG_AGO_MS
 
 
 class Learner:

@@ -14,6 +14,7 @@ from consumers.files import without
 from consumers.json_decoder import JsonDecoder
 from consumers.kafka import Fetched, KafkaSource, Progress
 from consumers.validation import Reason, check, check_labels, filled_times
+from core.durations import LONG_AGO_MS
 from core.errors import InputError
 from core.evaluation import Withheld
 from core.labels.concept_drift import primed_detector
@@ -37,7 +38,6 @@ from monitor.supply import LiveSupply
 log = logging.getLogger(__name__)
 
 _MOST_WAITING_BYTES = 32 << 20
-_NEVER_MS = -(2**62)
 _MOST_EARLY_REJECTS = 1_000_000
 
 
@@ -155,8 +155,8 @@ class LiveModel:
     def begin_join(self) -> Callable[[], Joined] | None:
         if self.joiner is None or self.label_feed is None:
             return None
-        time_ms, labels = _NEVER_MS if self.feed.clock.now_ms is None else self.feed.clock.now_ms, self.label_feed
-        all_read_ms = min([time_ms, *(labels.clock.newest_ms.get(number, _NEVER_MS) for number in labels.lagging)])
+        time_ms, labels = LONG_AGO_MS if self.feed.clock.now_ms is None else self.feed.clock.now_ms, self.label_feed
+        all_read_ms = min([time_ms, *(labels.clock.newest_ms.get(number, LONG_AGO_MS) for number in labels.lagging)])
         return self.joiner.begin(time_ms if self.feed.lagging else np.inf, all_read_ms)
 
     def take_joined(self, joined: Joined) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from consumers.files import FileRows, has_column, read_labels, read_rows, without
 from consumers.validation import Reason
-from core.durations import duration_ms
+from core.durations import LONG_AGO_MS, duration_ms
 from core.engine import Placed, Relabelled
 from core.errors import InputError
 from core.evaluation import Evaluation, Withheld, iso_time
@@ -62,7 +62,7 @@ class Replay:
         self.model.assessor.questions = replace(self.model.assessor.questions, with_curves=with_curves)
         self.backtest = Backtest()
         self.label_counts: Counter[str] = Counter()
-        self._label_fault, self._last_label_ms = "", -(2**62)
+        self._label_fault, self._last_label_ms = "", LONG_AGO_MS
         self._changes = Changes(*[np.zeros(0, int)] * 4)
         self._placed: Placed | None = None
         self._withheld: Withheld | None = None

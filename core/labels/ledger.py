@@ -11,6 +11,7 @@ import numpy as np
 from core.bins import Floats, Ints
 from core.cells import Layout
 from core.counts import Counts
+from core.durations import LONG_AGO_MS
 from core.labels.echo import is_echo
 from core.labels.history import LabelHistory
 from core.labels.period import Period
@@ -42,7 +43,7 @@ class Ledger:
         self._starts_ms: Ints = np.zeros(0, np.int64)
         self._summaries: Floats = np.zeros((0, 1 + layout.classes))
         self._verdicts = np.zeros(0, np.int8)
-        self._retired_until_ms = -(2**62)
+        self._retired_until_ms = LONG_AGO_MS
         self._bytes = 0
 
     def add(self, start_ms: int, change: Counts) -> None:
