@@ -10,8 +10,9 @@ COMPILE := $(UV) pip compile --quiet --universal --python-version 3.11 --no-head
 INSTALLED := .venv/.installed
 KAFKA := .cache/kafka/.installed
 PEERS := .cache/peers/.installed
+TOOLS := .cache/tools/.installed
 
-.PHONY: help install demo test test-kafka test-packaging lint bench lock kafka peers
+.PHONY: help install demo test test-kafka test-services test-packaging lint bench lock kafka peers
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-16s%s\n", $$1, $$2}' Makefile
@@ -22,10 +23,13 @@ demo: $(INSTALLED) ## Watch a model drift, with no broker to set up
 	$(BIN)/cbpe-monitor demo $(ARGS)
 
 test: $(INSTALLED) ## Run the tests that need only Python
-	$(BIN)/pytest -n 2 -m "not kafka and not packaging" $(ARGS)
+	$(BIN)/pytest -n 2 -m "not kafka and not services and not packaging" $(ARGS)
 
 test-kafka: $(INSTALLED) $(KAFKA) ## Run the tests on Apache Kafka; some also need prometheus and promtool
 	$(BIN)/pytest -n 2 -m kafka $(ARGS)
+
+test-services: $(INSTALLED) $(TOOLS) ## Run the tests on Chromium, Prometheus, Alertmanager, Compose and SeaweedFS
+	$(BIN)/pytest -n 2 -m "services and not kafka" $(ARGS)
 
 test-packaging: $(INSTALLED) ## Install outside the checkout, from a wheel and from git, and run the demo
 	$(BIN)/pytest -n 2 -m packaging $(ARGS)
@@ -59,6 +63,10 @@ $(KAFKA): tests/harness/pom.xml
 	rm -rf $(@D)
 	mvn --batch-mode --quiet --file $< org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
 		-DoutputDirectory="$(CURDIR)/$(@D)"
+	touch $@
+
+$(TOOLS):
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$(@D)" --channel conda-forge docker-compose seaweedfs
 	touch $@
 
 # The peers pin older libraries than ours, and NannyML has no build for the latest Pythons.

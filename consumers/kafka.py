@@ -7,14 +7,13 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from itertools import compress, groupby
-from operator import itemgetter
+from itertools import groupby
 
 import numpy as np
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaError, KafkaException, Message, TopicPartition
 
 from consumers.cluster import Cluster, Partition, Properties, offsets_at
-from core.bins import Ints
+from consumers.fetched import Fetched
 from core.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -22,35 +21,6 @@ log = logging.getLogger(__name__)
 _BATCH = 20_000
 _WAIT_S = 0.1
 _METADATA_PATIENCE_S = 5.0
-
-
-@dataclass(frozen=True, eq=False)
-class Fetched:
-    """Records of one topic, in offset order within each partition."""
-
-    topic: str
-    messages: list[Message]
-    partitions: Ints
-
-    @classmethod
-    def of(cls, topic: str, messages: list[Message]) -> "Fetched":
-        return cls(topic, messages, np.fromiter(map(Message.partition, messages), np.int64, len(messages)))
-
-    def from_offsets(self, offsets: Mapping[int, int]) -> "Fetched":
-        """Less the records before these offsets, which are by partition."""
-        found, kept = np.fromiter(map(Message.offset, self.messages), np.int64), np.ones(len(self.messages), bool)
-        for partition, offset in offsets.items():
-            kept &= (self.partitions != partition) | (found >= offset)
-        return Fetched(self.topic, list(compress(self.messages, kept)), self.partitions[kept])
-
-    def values(self) -> list[bytes | None]:
-        return [message.value() for message in self.messages]
-
-    def keys(self) -> list[bytes | None]:
-        return list(map(Message.key, self.messages))
-
-    def times_ms(self) -> Ints:
-        return np.fromiter(map(itemgetter(1), map(Message.timestamp, self.messages)), np.int64)
 
 
 @dataclass

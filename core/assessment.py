@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from core.belief import Belief
-from core.cells import UNLABELLED, Cells
+from core.cells import Cells
+from core.counts import Counts
 from core.engine import Engine
-from core.evaluation import Evaluation, Status, Withheld, find
+from core.evaluation import Basis, Evaluation, Status, Withheld, find
 from core.labels.realized import Realized
 from core.questions import Questions
 from core.score_checks import fault_in_scores, score_drift
@@ -20,7 +21,7 @@ _NO_DATA = Withheld(Status.NO_DATA, "the window holds no predictions")
 class _Outlook:
     """What a version's window settles for its segments too."""
 
-    basis: Belief | Withheld
+    belief: Belief | Withheld
     trusts_labels: bool = False
 
 
@@ -35,47 +36,47 @@ class Assessor:
 
     def evaluate(self, series: Series, window: str, withheld: Withheld | None = None) -> Evaluation:
         """A segment is judged by the belief of its version's latest evaluation."""
-        cells = self._engine.cells(series, window)
+        layout, counts = self._engine.layout, self._engine.counts(series, window)
+        cells = layout.cells(counts)
         evaluation = Evaluation(self._model, series, window, self._engine.windows[window].end_ms, cells.rows)
         if series.segment:
             if (series.version, window) not in self._outlooks:
                 self.evaluate(Series(series.version), window, withheld)
             outlook = self._outlooks[series.version, window]
-            if not outlook.trusts_labels:
-                cells = replace(cells, outcomes=cells.outcomes * 0 + UNLABELLED)
+            usable = counts if outlook.trusts_labels or not self._engine.expects_labels else layout.unlabelled(counts)
         else:
             version = self._engine.version(series.version)
             trusts_labels = self._trusts_labels(window, version, cells)
             evaluation = self._with_evidence(evaluation, version, cells, trusts_labels)
-            outlook, cells = self._outlook(series, window, version, cells, trusts_labels)
+            outlook, usable = self._outlook(series, window, counts, cells, trusts_labels)
             known = self._engine.series.versions()
             self._outlooks = {key: each for key, each in self._outlooks.items() if key[0] in known}
             self._outlooks[series.version, window] = outlook
-        basis = withheld or (outlook.basis if cells.rows else _NO_DATA)
-        if isinstance(basis, Withheld):
-            return replace(evaluation, withheld=basis)
-        findings = find(cells, basis, self._of_segments if series.segment else self.questions)
+        belief = withheld or (outlook.belief if cells.rows else _NO_DATA)
+        if isinstance(belief, Withheld):
+            return replace(evaluation, withheld=belief)
+        cells = cells if usable is counts else layout.cells(usable)
+        findings = find(cells, belief, self._of_segments if series.segment else self.questions)
         if not findings.confusion:
             return replace(evaluation, withheld=Withheld(Status.NO_DATA, "every row in the window has a weight of 0"))
-        return replace(evaluation, findings=findings)
+        return replace(evaluation, findings=findings, basis=None if series.segment else Basis(layout, usable, belief))
 
     def _outlook(
-        self, series: Series, name: str, version: Version, cells: Cells, trusts_labels: bool
-    ) -> tuple[_Outlook, Cells]:
-        """With the window's cells, which keep only the labels that are unbiased."""
+        self, series: Series, name: str, counts: Counts, cells: Cells, trusts_labels: bool
+    ) -> tuple[_Outlook, Counts]:
+        """With the window's counts, which keep only the labels that are unbiased."""
         if not cells.rows:
-            return _Outlook(_NO_DATA), cells
-        window, histogram = self._engine.windows[name], cells.histogram()
+            return _Outlook(_NO_DATA), counts
+        window, version, histogram = self._engine.windows[name], self._engine.version(series.version), cells.histogram()
         open_from_ms = window.start_ms
         if not trusts_labels:
-            counts = self._engine.counts(series, name)
             counts, open_from_ms = version.with_usable_labels(counts, window.start_ms, window.end_ms)
-            cells = self._engine.layout.cells(counts)
         if version.lesson is None or (belief := version.belief(open_from_ms, window.end_ms, histogram)) is None:
-            return _Outlook(Withheld(Status.NO_CALIBRATOR, self._advice(series.version))), cells
-        if cells.labelled_rows < cells.rows and (fault := fault_in_scores(histogram, version.lesson.seen)):
-            return _Outlook(Withheld(Status.BROKEN_SCORES, fault)), cells
-        return _Outlook(belief, trusts_labels), cells
+            return _Outlook(Withheld(Status.NO_CALIBRATOR, self._advice(series.version))), counts
+        is_all_in = len(self._engine.layout.labelled(counts)) == len(counts)
+        if not is_all_in and (fault := fault_in_scores(histogram, version.lesson.seen)):
+            return _Outlook(Withheld(Status.BROKEN_SCORES, fault)), counts
+        return _Outlook(belief, trusts_labels), counts
 
     def _trusts_labels(self, name: str, version: Version, cells: Cells) -> bool:
         window, is_all_in = self._engine.windows[name], cells.labelled_rows == cells.rows

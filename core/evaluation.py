@@ -1,15 +1,16 @@
 """What is said about one series in one window. It has this one form wherever it goes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 from core.belief import Belief
-from core.cells import Cells
+from core.cells import Cells, Layout
+from core.counts import Counts
 from core.curves import BestThreshold, Curves, best_threshold, curves
 from core.estimation import Estimate, estimate_metrics
-from core.expectation import expect
+from core.expectation import Expectation, expect
 from core.labels.realized import Realized
 from core.questions import Questions
 from core.series import Series
@@ -52,6 +53,18 @@ def find(cells: Cells, belief: Belief, questions: Questions) -> Findings:
 
 
 @dataclass(frozen=True, eq=False)
+class Basis:
+    """What an estimate was made from, so that more can be asked of it later, in any thread."""
+
+    layout: Layout
+    counts: Counts  # as series 0, with only the labels that are unbiased
+    belief: Belief
+
+    def expectation(self) -> Expectation:
+        return expect(self.layout.cells(self.counts), self.belief)
+
+
+@dataclass(frozen=True, eq=False)
 class Evaluation:
     model: str
     series: Series
@@ -66,6 +79,12 @@ class Evaluation:
     labelled_share: float | None = None  # of these rows, when the estimate was made; None where no labels are expected
     realized: Realized | None = None  # of these very rows; `replay` fills it in from later labels
     latest_realized: Realized | None = None  # of the latest window whose labels were usable by `end`
+    basis: Basis | None = None  # where there is an estimate
+
+    def lightened(self) -> "Evaluation":
+        """Without the histograms, for keeping many."""
+        realized, latest = (each and replace(each, sample=None) for each in (self.realized, self.latest_realized))
+        return replace(self, basis=None, realized=realized, latest_realized=latest)
 
     @property
     def status(self) -> Status:

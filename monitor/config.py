@@ -4,7 +4,7 @@ import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -12,44 +12,10 @@ from msgspec import Meta, Struct, field
 from consumers.schema import CLASS, MOST_CLASSES, Fields, steps
 from core.durations import duration_ms
 from core.errors import InputError
-from core.labels.settings import LabelPolicy
+from monitor.topic_settings import Labels, Predictions
 
 DEFAULT_LISTEN = "127.0.0.1:8490"
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
-
-Topic = Annotated[str, Meta(pattern=r"^[a-zA-Z0-9._-]{1,249}$")]
-
-
-class Predictions(Fields, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    topic: Topic | None = None
-
-
-class Labels(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    topic: Topic | None = None
-    id: str = "id"
-    timestamp: str = "timestamp"
-    label: str = "label"
-    sampling: Literal["unknown", "random", "by_score"] = "unknown"
-    maturity: str | None = None
-    positives_only: bool = False
-    horizon: str | None = None
-    max_held: Annotated[int, Meta(ge=100)] = 50_000_000
-
-    def __post_init__(self) -> None:
-        if self.positives_only and not self.maturity:
-            raise InputError("`positives_only` needs `maturity`: the age at which no label means negative")
-        if not (self.label or self.positives_only):
-            raise InputError("labels need a `label` field, unless `positives_only` is set")
-        policy = self.policy(is_joined=True)
-        if (policy.maturity_ms or 0) > policy.horizon_ms:
-            raise InputError("`horizon` must be at least `maturity`, or predictions go before their labels come")
-        for path in filter(None, (self.id, self.timestamp, self.label)):
-            steps(path)
-
-    def policy(self, is_joined: bool) -> LabelPolicy:
-        maturity_ms = duration_ms(self.maturity) if self.maturity else None
-        horizon_ms = duration_ms(self.horizon) if self.horizon else max(LabelPolicy.horizon_ms, maturity_ms or 0)
-        return LabelPolicy(self.sampling, maturity_ms, self.positives_only, horizon_ms, is_joined)
 
 
 class Model(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):

@@ -8,12 +8,19 @@ from typing import Any, Generic
 
 import numpy as np
 
+from consumers.fetched import Fetched
+from consumers.files import without
 from consumers.json_decoder import JsonDecoder
-from consumers.kafka import Fetched, KafkaSource, Position, Progress
+from consumers.kafka import KafkaSource, Position, Progress
 from consumers.schema import Schema
-from consumers.validation import Checked, Envelope, Good, Reason, Records
+from consumers.validation import Checked, Envelope, Good, Reason, Records, check, check_labels
 from core.clock import EventClock
 from core.durations import LONG_AGO_MS
+from core.errors import InputError
+from core.labels.join import Labels
+from core.rows import Rows
+from monitor.config import Config
+from monitor.references import label_schema
 
 log = logging.getLogger(__name__)
 
@@ -98,3 +105,16 @@ class Feed(Generic[Good]):
                 log.warning(
                     "model %r rejected %s as %s (%d so far): %s", self.model, where, name, self.rejected[name], fault
                 )
+
+
+def feeds_of(name: str, config: Config, schema: Schema) -> tuple[Feed[Rows], Feed[Labels] | None]:
+    """A model's predictions, and its labels if they have a topic."""
+    model = config.models[name]
+    if model.predictions.topic is None:
+        raise InputError(f"model {name!r} has no topic: set `topic` under [models.{name}.predictions]")
+    of_labels, schema = label_schema(model, schema), schema if model.labels.topic else without(schema, "id")
+    decoder = JsonDecoder(schema.paths, schema.score_paths, [schema.fields.label])
+    predictions = Feed(name, model.predictions.topic, decoder, schema, check)
+    if model.labels.topic is None:
+        return predictions, None
+    return predictions, Feed(name, model.labels.topic, JsonDecoder(of_labels.label_paths), of_labels, check_labels)

@@ -10,28 +10,24 @@ from typing import Any
 import numpy as np
 
 from consumers.cluster import Partition
-from consumers.files import without
-from consumers.json_decoder import JsonDecoder
-from consumers.kafka import Fetched, KafkaSource, Progress
-from consumers.validation import Reason, check, check_labels, filled_times
+from consumers.fetched import Fetched
+from consumers.kafka import KafkaSource, Progress
+from consumers.validation import Reason, filled_times
 from core.durations import LONG_AGO_MS
-from core.errors import InputError
 from core.evaluation import Withheld
 from core.labels.concept_drift import primed_detector
 from core.labels.diagnosis import Diagnosis, diagnose
-from core.labels.join import Labels
 from core.labels.ledger import LabelTime
-from core.rows import Rows
 from core.window import Span
 from monitor.calibrator_store import now_ms
 from monitor.calibrator_watch import CalibratorWatch
-from monitor.config import Model
-from monitor.feed import Feed
+from monitor.config import Config
+from monitor.feed import Feed, feeds_of
 from monitor.held import table_names
 from monitor.joiner import Joined, Joiner
 from monitor.learner import Submit
 from monitor.model import MonitoredModel
-from monitor.references import label_schema, schema_of
+from monitor.references import schema_of
 from monitor.state import State
 from monitor.supply import LiveSupply
 
@@ -42,25 +38,18 @@ _MOST_EARLY_REJECTS = 1_000_000
 
 
 class LiveModel:
-    def __init__(self, name: str, model: Model, watch: CalibratorWatch, store_flags: list[str]) -> None:
-        if model.predictions.topic is None:
-            raise InputError(f"model {name!r} has no topic: set `topic` under [models.{name}.predictions]")
+    def __init__(self, name: str, config: Config, watch: CalibratorWatch, store_flags: list[str]) -> None:
+        model = config.models[name]
         self.name, schema, is_joined = name, schema_of(model), model.labels.topic is not None
         self.supply = LiveSupply(name, model, schema, store_flags, watch)
         self.model = MonitoredModel(
             name, model, schema, [Span.sliding(w) for w in model.windows], self.supply, is_joined
         )
-        self.engine, schema = self.model.engine, schema if is_joined else without(schema, "id")
-        decoder = JsonDecoder(schema.paths, schema.score_paths, [schema.fields.label])
-        self.feed: Feed[Rows] = Feed(name, model.predictions.topic, decoder, schema, check)
+        self.engine = self.model.engine
+        self.feed, self.label_feed = feeds_of(name, config, schema)
         self.model.faults = self.feed.faults
-        self.label_feed: Feed[Labels] | None = None
         self.joiner: Joiner | None = None
-        if model.labels.topic is not None:
-            of_labels = label_schema(model, schema)
-            self.label_feed = Feed(
-                name, model.labels.topic, JsonDecoder(of_labels.label_paths), of_labels, check_labels
-            )
+        if self.label_feed:
             self.joiner = Joiner(name, self.engine, model.segments, model.labels.max_held)
             primed_detector()  # its import would otherwise hold up reading later
         self.feeds: list[Feed[Any]] = [self.feed, *filter(None, [self.label_feed])]

@@ -61,6 +61,7 @@ class Replay:
         self.model = MonitoredModel(name, model, schema, spans, self._supply, labels_path is not None, period_ms)
         self.model.assessor.questions = replace(self.model.assessor.questions, with_curves=with_curves)
         self.backtest = Backtest()
+        self.latest: dict[tuple[str, str], Evaluation] = {}  # by version and window, with what each was made from
         self.label_counts: Counter[str] = Counter()
         self._label_fault, self._last_label_ms = "", LONG_AGO_MS
         self._changes = Changes(*[np.zeros(0, int)] * 4)
@@ -137,7 +138,9 @@ class Replay:
             pass  # a refit is followed by a study of the new calibrator
         withheld = {window: self._withheld or model.rejection(window) for window in model.engine.windows}
         series = sorted(model.engine.series.ids) or model.series()
-        return [model.evaluate(each, window, why) for each in series for window, why in withheld.items()]
+        made = [model.evaluate(each, window, why) for each in series for window, why in withheld.items()]
+        self.latest |= {(each.series.version, each.window): each for each in made if each.basis}
+        return [each.lightened() for each in made]
 
     def _settling_times(self, rows_by: list[int]) -> list[int]:
         """For each step, when its rows and all earlier ones have their last labels, or can wait no longer."""

@@ -56,7 +56,7 @@ class Service:
     def _start(self, stack: ExitStack, stop: threading.Event) -> None:
         config = self._config
         self._watch = stack.enter_context(closing(CalibratorWatch(self._store)))
-        self._models = [LiveModel(name, model, self._watch, self._store_flags) for name, model in config.models.items()]
+        self._models = [LiveModel(name, config, self._watch, self._store_flags) for name in config.models]
         self._board = Board(self._models)
         self._readers: defaultdict[str, list[LiveModel]] = defaultdict(list)
         for model in self._models:

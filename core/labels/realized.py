@@ -26,9 +26,11 @@ class Realized:
     metrics: dict[str, float]
     gaps: dict[str, float] = field(default_factory=dict)  # estimated with no labels, less realized
     calibration_error: float | None = None
+    sample: Cells | None = field(default=None, compare=False)  # the labelled rows, weighted to stand for the window
 
     def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "end_ms" and value not in (None, {})}
+        shown = {name: getattr(self, name) for name in ("labelled_share", "metrics", "gaps", "calibration_error")}
+        return {name: value for name, value in shown.items() if value not in (None, {})}
 
 
 def realize(
@@ -39,7 +41,7 @@ def realize(
     if sample.rows < cells.rows and (is_by_score or _depends_on_score(cells)):
         sample, measurable = _reweighted(cells)
         metrics = {name: metric for name, metric in metrics.items() if measurable is None or name in measurable}
-    found = Realized(end_ms, cells.labelled_rows / cells.rows, realized_metrics(sample, metrics))
+    found = Realized(end_ms, cells.labelled_rows / cells.rows, realized_metrics(sample, metrics), sample=sample)
     if in_force is None or not found.metrics:
         return found
     blind = expect(replace(sample, outcomes=np.full_like(sample.outcomes, UNLABELLED)), in_force).tally

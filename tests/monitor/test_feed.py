@@ -2,8 +2,9 @@ from unittest.mock import Mock
 
 import numpy as np
 
+from consumers.fetched import Fetched
 from consumers.json_decoder import JsonDecoder
-from consumers.kafka import Fetched, Progress
+from consumers.kafka import Progress
 from consumers.validation import check
 from monitor.config import Model
 from monitor.feed import Feed
