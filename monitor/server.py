@@ -4,29 +4,17 @@ import json
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from core.errors import InputError
-from core.evaluation import Evaluation
-from core.labels.diagnosis import Diagnosis
 from monitor.config import listen_address
 from monitor.exposition import Exposition
-from monitor.health import Sample
+from monitor.snapshot import Snapshot
 
 _STUCK_AFTER_S = 120
 _TEXT = "text/plain; version=0.0.4; charset=utf-8"
-
-
-@dataclass(frozen=True, eq=False)
-class Snapshot:
-    evaluations: tuple[Evaluation, ...] = ()
-    samples: tuple[Sample, ...] = ()
-    diagnoses: Mapping[str, Diagnosis] = field(default_factory=dict)  # of each model's labels
-    taken_s: float = field(default_factory=time.monotonic)
-    is_ready: bool = False
 
 
 class _Pages:

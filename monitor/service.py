@@ -21,7 +21,8 @@ from monitor.committer import Committer
 from monitor.config import Config
 from monitor.health import health
 from monitor.live import LiveModel
-from monitor.server import Snapshot, serving
+from monitor.server import serving
+from monitor.snapshot import Snapshot
 from monitor.state import State
 
 log = logging.getLogger(__name__)
@@ -116,7 +117,7 @@ class Service:
         self._board.refresh(self._is_busy)
         self._is_busy = True
         samples = (*chain(*self._committer.counters.values()), *health(self._models, self._board, source, self._watch))
-        self.snapshot = Snapshot(self._board.evaluations, samples, self._board.diagnoses, time.monotonic(), True)
+        self.snapshot = Snapshot(self._board.evaluations, samples, self._board.diagnoses, is_ready=True)
         if now_s - self._shown_s > _SHOW_OFFSETS_S:
             self._shown_s = now_s
             source.show_offsets()

@@ -13,7 +13,8 @@ from core.evaluation import Evaluation, Status, Withheld
 from core.series import Series
 from monitor import estimate
 from monitor.health import Sample
-from monitor.server import Snapshot, serving
+from monitor.server import serving
+from monitor.snapshot import Snapshot
 from tests.harness.monitor import Scrape, http_get
 
 FINDINGS = estimate([0.9, 0.6, 0.2], assume_calibrated=True, best_threshold_for="f1")

@@ -1,0 +1,1 @@
+"""Checks: whether a model version is healthy, decided once from its evaluations."""
