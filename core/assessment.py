@@ -83,10 +83,11 @@ class Assessor:
         return not version.ledger.is_echo and (is_all_in or version.trusts_labels(window.start_ms, window.end_ms))
 
     def _with_evidence(self, evaluation: Evaluation, version: Version, cells: Cells, trusts_labels: bool) -> Evaluation:
-        if cells.rows and version.lesson and (fit := version.lesson.fit):
+        if version.lesson and (fit := version.lesson.fit):
             reference = fit.reference
             seen = reference.positives + reference.negatives if reference else fit.calibrator.seen.astype(float)
-            evaluation = replace(evaluation, score_drift=score_drift(cells.histogram(), seen))
+            drift = score_drift(cells.histogram(), seen) if cells.rows else None
+            evaluation = replace(evaluation, score_drift=drift, reference=reference)
         if not self._engine.expects_labels:
             return evaluation
         return replace(

@@ -1,6 +1,7 @@
 """Lengths of time, as Prometheus writes them: 90s, 5m, 1h30m, 7d."""
 
 import re
+from functools import lru_cache
 
 from core.errors import InputError
 
@@ -8,6 +9,7 @@ LONG_AGO_MS = -(2**62)  # before any real time, with room left in 64 bits for su
 _UNIT_MS = {"w": 604_800_000, "d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000}
 
 
+@lru_cache
 def duration_ms(text: str) -> int:
     parts = re.findall(r"([0-9]+)([wdhms])", text) if re.fullmatch(r"([0-9]{1,6}[wdhms])+", text) else []
     total = sum(int(number) * _UNIT_MS[unit] for number, unit in parts)

@@ -12,6 +12,7 @@ from core.curves import BestThreshold, Curves, best_threshold, curves
 from core.estimation import Estimate, estimate_metrics
 from core.expectation import Expectation, expect
 from core.labels.realized import Realized
+from core.learning import Reference
 from core.questions import Questions
 from core.series import Series
 
@@ -80,6 +81,7 @@ class Evaluation:
     realized: Realized | None = None  # of these very rows; `replay` fills it in from later labels
     latest_realized: Realized | None = None  # of the latest window whose labels were usable by `end`
     basis: Basis | None = None  # where there is an estimate
+    reference: Reference | None = None
 
     def lightened(self) -> "Evaluation":
         """Without the histograms, for keeping many."""

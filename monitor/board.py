@@ -5,6 +5,7 @@ So many series slow their own refreshing, and never the reading.
 
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -48,6 +49,12 @@ class Board:
     @property
     def evaluations(self) -> tuple[Evaluation, ...]:
         return tuple(made.evaluation for made in self._made.values())
+
+    def by_model(self) -> defaultdict[LiveModel, list[Evaluation]]:
+        found = defaultdict[LiveModel, list[Evaluation]](list)
+        for (live, _, _), made in self._made.items():
+            found[live].append(made.evaluation)
+        return found
 
     def refresh(self, is_busy: bool) -> None:
         inputs = dict(pair for live in self._models for pair in self._inputs_of(live))

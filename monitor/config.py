@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from consumers.schema import CLASS, MOST_CLASSES, Fields, steps
+from core.checks.settings import Check
 from core.durations import duration_ms
 from core.errors import InputError
 from monitor.topic_settings import Labels, Predictions
@@ -32,6 +33,8 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     segment_metrics: tuple[str, ...] = ("accuracy", "roc_auc", "f1")
     value_matrix: tuple[tuple[float, ...], ...] | None = None
     best_threshold_for: tuple[str, ...] = ()
+    checks: dict[str, Check] = field(default_factory=dict)
+    default_checks: bool | None = None
     refit: bool = True
     refit_every: str | None = None
     max_versions: Annotated[int, Meta(ge=1)] = 100
@@ -115,6 +118,10 @@ def listen_address(text: str) -> tuple[str, int]:
 
 
 def _model(name: str, table: Any, folder: Path) -> Model:
+    for check_name, check in (
+        checks.items() if isinstance(table, dict) and isinstance(checks := table.get("checks"), dict) else ()
+    ):
+        _converted(check, Check, f"models.{name}.checks.{check_name}")  # msgspec's own message would not name it
     model = _converted(table, Model, f"models.{name}")
     if model.labels.topic and "label" not in table.get("predictions", {}):
         model = model.with_settings({"predictions": {"label": ""}})  # beside true labels, it is likely the decision

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from consumers.kafka import KafkaSource
 from consumers.validation import Reason
+from core.checks.reading import Reading
 from monitor.board import Board
 from monitor.calibrator_watch import CalibratorWatch
 from monitor.live import LiveModel
@@ -36,6 +37,14 @@ HELP = {
     "cbpe_predictions_evicted_total": "Predictions dropped with no label, before the horizon, for lack of room.",
     "cbpe_held_predictions": "Predictions held on disk for their labels.",
     "cbpe_held_labels": "Labels held on disk.",
+    "cbpe_check_firing": "Whether the check has an open incident.",
+    "cbpe_check_state": "Always 1. The state label says what the check makes of the latest evidence.",
+    "cbpe_check_value": "The value that the check judges.",
+    "cbpe_check_lower": "Lower bound of that value, with the sampling error of the window and of the reference.",
+    "cbpe_check_upper": "Upper bound of that value, with the sampling error of the window and of the reference.",
+    "cbpe_check_floor": "The value below which the check fires.",
+    "cbpe_check_ceiling": "The value above which the check fires.",
+    "cbpe_stale": "Whether the model's gauges stand still or lag, as a topic cannot be read or is being caught up on.",
     "cbpe_kafka_up": "Whether every topic can be read.",
     "cbpe_kafka_lag_records": "Offsets not yet read. Absent while the topic cannot be read.",
     "cbpe_kafka_lost_records_total": "Offsets that were deleted before they were read.",
@@ -78,6 +87,13 @@ def health(models: Sequence[LiveModel], board: Board, source: KafkaSource, watch
     yield from _of_kafka(source)
     for live in models:
         yield from _of_model(live)
+        yield Sample(
+            "cbpe_stale",
+            {"model": live.name},
+            live.is_catching_up or not all(map(source.cluster.can_read, live.topics)),
+        )
+        for reading in live.model.watch.readings:
+            yield from _of_check(reading)
     for model, diagnosis in board.diagnoses.items():
         yield Sample("cbpe_label_status", {"model": model, "status": diagnosis.status.value}, 1)
 
@@ -91,6 +107,15 @@ def _of_kafka(source: KafkaSource) -> Iterator[Sample]:
         yield Sample("cbpe_kafka_lost_records_total", {"topic": topic}, source.lost[topic])
         if source.cluster.can_read(topic):
             yield Sample("cbpe_kafka_lag_records", {"topic": topic}, lag)
+
+
+def _of_check(reading: Reading) -> Iterator[Sample]:
+    labels = {"model": reading.model, "version": reading.version, "check": reading.check}
+    yield Sample("cbpe_check_firing", labels | {"severity": reading.severity}, reading.is_firing)
+    yield Sample("cbpe_check_state", labels | {"state": reading.state.value}, 1)
+    for name in "value", "lower", "upper", "floor", "ceiling":
+        if (number := getattr(reading, name)) is not None:
+            yield Sample(f"cbpe_check_{name}", labels, number)
 
 
 def _of_model(live: LiveModel) -> Iterator[Sample]:

@@ -4,7 +4,7 @@ import json
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,14 @@ from consumers.cluster import Partition
 from consumers.fetched import Fetched
 from consumers.kafka import KafkaSource, Progress
 from consumers.validation import Reason, filled_times
-from core.durations import LONG_AGO_MS
-from core.evaluation import Withheld
+from core.checks.reading import Firing
+from core.durations import LONG_AGO_MS, duration_ms
+from core.evaluation import Evaluation, Withheld
 from core.labels.concept_drift import primed_detector
 from core.labels.diagnosis import Diagnosis, diagnose
 from core.labels.ledger import LabelTime
 from core.window import Span
-from monitor.calibrator_store import now_ms
+from monitor.calibrator_store import describe, now_ms
 from monitor.calibrator_watch import CalibratorWatch
 from monitor.config import Config
 from monitor.feed import Feed, feeds_of
@@ -35,6 +36,7 @@ log = logging.getLogger(__name__)
 
 _MOST_WAITING_BYTES = 32 << 20
 _MOST_EARLY_REJECTS = 1_000_000
+_NEAR_MS = 60_000  # to the wall clock: a reader with lag that is this near counts as live
 
 
 class LiveModel:
@@ -56,6 +58,8 @@ class LiveModel:
         self.topics = [feed.topic for feed in self.feeds]
         self.bad_labels = 0, ""  # within predictions: how many, and the fault of one
         self.has_unsaved_records = True
+        self.is_catching_up = True
+        self._near_ms = min(_NEAR_MS, *map(duration_ms, model.windows))
         # Counts made under other values of these would mean something else.
         self._meaning = {
             "topic": self.feed.topic,
@@ -95,6 +99,8 @@ class LiveModel:
     def keep_time(self, progress: Mapping[str, Progress], reachable_for_ms: int) -> None:
         for feed in self.feeds:
             feed.follow(progress[feed.topic])
+        delay_ms = now_ms() - (self.feed.clock.now_ms or LONG_AGO_MS)
+        self.is_catching_up = delay_ms > self._near_ms and any(progress[topic].behind for topic in self.topics)
         self.feed.clock.tick(self.feed.lagging, reachable_for_ms, now_ms())
         if self.joiner and (time_ms := self.feed.clock.now_ms) is not None:
             period_ms = self.engine.period_ms  # periods mature only at a join
@@ -106,6 +112,18 @@ class LiveModel:
             self.engine.advance(time_ms, self._label_time(time_ms))
         self.supply.follow(set(versions := self.model.versions()))
         self.model.learner.step(list(filter(self.supply.is_settled, versions)), time.monotonic_ns() // 10**6, submit)
+
+    def judge(self, evaluations: Sequence[Evaluation]) -> list[Firing]:
+        """An incident among old events may be over, so none opens until reading has caught up."""
+        time_ms = now_ms() if self.engine.now_ms is None else self.engine.now_ms
+        firings = self.model.judge(evaluations, time_ms, may_fire=not self.is_catching_up)
+        self.has_unsaved_records |= bool(firings)
+        for reading, _, has_fired in firings:
+            where = describe(self.name, reading.version)
+            log.warning(
+                "check %r %s for %s: %s", reading.check, "fired" if has_fired else "cleared", where, reading.reason
+            )
+        return firings
 
     def partitions_to_wait(self) -> set[Partition]:
         """What is ahead of the stream's time waits in memory, so a partition may get only so far ahead."""
@@ -139,7 +157,7 @@ class LiveModel:
             {"meaning": self._meaning | own_label, "owners": self.supply.owners, "feeds": feeds}
         ).encode()
         self.has_unsaved_records = False
-        return {"model": summary, **self.engine.stored()}
+        return {"model": summary, "checks": self.model.watch.stored(), **self.engine.stored()}
 
     def begin_join(self) -> Callable[[], Joined] | None:
         if self.joiner is None or self.label_feed is None:
@@ -172,6 +190,7 @@ class LiveModel:
             if document["topic"] == feed.topic:
                 feed.restore(document)
         self.engine.restore(parts)
+        self.model.watch.restore(parts["checks"])
         if self.joiner:
             self.joiner.restore(parts)
 

@@ -1,12 +1,16 @@
 """One configured model: its engine, its learning and its evaluation. `run`, `demo` and `replay` share it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from consumers.schema import BINARY, Schema
 from consumers.validation import Reason
 from core.assessment import Assessor
 from core.cells import Layout
+from core.checks.choice import chosen_checks
+from core.checks.evidence import Examiner
+from core.checks.reading import Firing
+from core.checks.watch import Watch
 from core.durations import duration_ms
 from core.engine import Engine, Placed, Plan
 from core.errors import InputError
@@ -49,6 +53,9 @@ class MonitoredModel:
         self.learner = Learner(
             name, self.engine, supply, schema.classes, model.assume_calibrated, model.refit, every_ms
         )
+        checks = chosen_checks(model.checks, model.default_checks, questions.metrics, model.windows)
+        examiner = Examiner(questions.metrics, layout, logs_decisions=bool(schema.fields.prediction))
+        self.watch = Watch(name, *checks, model.windows, examiner)
         self.faults: dict[Reason, str] = {}  # an example of each kind of rejected record
 
     def add(self, rows: Rows) -> Placed | None:
@@ -79,3 +86,6 @@ class MonitoredModel:
     def evaluate(self, series: Series, window: str, withheld: Withheld | None) -> Evaluation:
         stored = self.learner.in_use(series.version)
         return replace(self.assessor.evaluate(series, window, withheld), calibrator=stored.number if stored else None)
+
+    def judge(self, evaluations: Iterable[Evaluation], now_ms: int, may_fire: bool = True) -> list[Firing]:
+        return self.watch.step(self.versions() or [""], evaluations, now_ms, self.engine.expects_labels, may_fire)

@@ -116,8 +116,12 @@ class Service:
         self._steer()
         self._board.refresh(self._is_busy)
         self._is_busy = True
+        evaluations = self._board.by_model()
+        for model in self._models:
+            model.judge(evaluations[model])
+        readings = tuple(reading for model in self._models for reading in model.model.watch.readings)
         samples = (*chain(*self._committer.counters.values()), *health(self._models, self._board, source, self._watch))
-        self.snapshot = Snapshot(self._board.evaluations, samples, self._board.diagnoses, is_ready=True)
+        self.snapshot = Snapshot(self._board.evaluations, samples, self._board.diagnoses, readings, is_ready=True)
         if now_s - self._shown_s > _SHOW_OFFSETS_S:
             self._shown_s = now_s
             source.show_offsets()

@@ -1,11 +1,13 @@
 """A reference set, summarised so that it can be stored beside its calibrator and the file be left behind."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from core.bins import Floats, Ints
+from core.bins import Floats, Ints, bin_of
+from core.cells import Cells, Layout
+from core.counts import Counts
 from core.learning.counts import LabelledCounts
 from core.learning.shapes import GROUPS
 from core.rows import Rows
@@ -27,6 +29,8 @@ class Reference:
     spans_ms: Floats  # [block, start or end]
     band_positives: Floats  # [scored class, block, band]
     band_negatives: Floats
+    counts: Floats  # [key, rows, weight or squared weight; cell], as `Layout` numbers them
+    has_decisions: bool  # the rows logged theirs, so no threshold applies
 
     @classmethod
     def from_rows(cls, rows: Rows) -> "Reference":
@@ -40,8 +44,20 @@ class Reference:
         band = _bands(positives, negatives)[counts.classes, counts.bins]
         cells = np.ravel_multi_index((counts.classes, block, band), shape)
         sums = (np.bincount(cells, column, np.prod(shape)) for column in (counts.positives, counts.negatives))
-        by_band = (column.reshape(shape).astype(float) for column in sums)
-        return cls(positives, negatives, np.c_[starts, counts.ends_ms[first]].astype(float), *by_band)
+        band_positives, band_negatives = (column.reshape(shape).astype(float) for column in sums)
+        spans_ms = np.c_[starts, counts.ends_ms[first]].astype(float)
+        return cls(positives, negatives, spans_ms, band_positives, band_negatives, *_counted(rows))
+
+    @property
+    def rows(self) -> int:
+        return int(self.counts[1].sum()) // len(self.positives)
+
+    def cells(self, layout: Layout) -> Cells:
+        """As a model with this threshold would have counted the rows. A bin that holds the threshold is positive."""
+        cells = replace(layout, weighted=True).cells(Counts(self.counts[0].astype(np.int64), self.counts[1:]))
+        if self.has_decisions or layout.classes > 2:
+            return cells
+        return replace(cells, predicted=(cells.bins >= bin_of(np.array(layout.threshold))).astype(np.int64))
 
     def band_means(self, scored: int, values: Floats) -> Floats:
         """Average values by bin over one scored class's rows in each band."""
@@ -49,11 +65,19 @@ class Reference:
         return np.bincount(bands, rows * values, BANDS) / np.maximum(np.bincount(bands, rows, BANDS), 1e-300)
 
     def to_json(self) -> dict[str, Any]:
-        return {name: _as_lists(column) for name, column in vars(self).items()}
+        arrays = {name: _as_lists(column) for name, column in vars(self).items() if name != "has_decisions"}
+        return arrays | {"has_decisions": self.has_decisions}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Reference":
-        return cls(**{name: np.array(column, float) for name, column in data.items()})
+        arrays = {name: np.array(column, float) for name, column in data.items() if name != "has_decisions"}
+        return cls(**arrays, has_decisions=data["has_decisions"])
+
+
+def _counted(rows: Rows) -> tuple[Floats, bool]:
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    counts = Layout(max(rows.scores.shape[1], 2), weighted=True).count(replace(rows, weights=weights))
+    return np.vstack([counts.keys, counts.values]), rows.predicted is not None
 
 
 def _as_lists(column: Floats) -> list[Any]:
