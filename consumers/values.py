@@ -1,24 +1,27 @@
 """Columns of whatever type a source gave, as numbers, times and text. A value that cannot be read becomes NaN."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.bins import Floats, Mask
+from core.bins import Floats, Ints, Mask
 from core.rows import Categories
 
 LONGEST_NAME = 200
 _NAN = "nan"  # as text, which is what it becomes beside values of other types
 _LIKELY_TYPES = {str: pa.string(), float: pa.float64()}  # spares Arrow a pass to find out
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_FORMATTED = r"^[+-]?[\d.,][\d.,' \x{a0}\x{202f}]{0,40}([eE][+-]?\d+|%)?$"
 _FIRST_EPOCH = 1e8  # 1973; a smaller number is a spreadsheet's date, a YYYYMMDD or a way to say "none"
 _LAST_MS = 9e12  # the year 2255, where nanoseconds stop fitting 64 bits
+_QUARTER_HOUR_MS = 900_000  # clocks change only on one
 
 
 def column_of(values: Sequence[Any]) -> pa.Array:
@@ -34,41 +37,56 @@ def column_of(values: Sequence[Any]) -> pa.Array:
 
 def blanks(column: pa.Array) -> Mask:
     blank = pc.is_null(column, nan_is_null=True)
-    if _is_text(column):
+    if is_text(column):
         blank = pc.or_kleene(blank, pc.is_in(pc.utf8_trim_whitespace(column), pa.array(["", _NAN])))
     return blank.to_numpy(zero_copy_only=False)
 
 
 def numbers(column: pa.Array, decimal_comma: bool = False) -> Floats:
+    """`1,234` could be either of two numbers, and is read only if `decimal_comma` says which."""
     if pa.types.is_boolean(column.type):
         return np.full(len(column), np.nan)
     try:
-        parsed = pc.cast(column, pa.float64(), safe=False)
+        return pc.cast(column, pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     except pa.ArrowException:
         text = pc.utf8_trim_whitespace(as_text(column))
-        text = pc.replace_substring(text, ",", ".") if decimal_comma else text
-        parsed = pc.cast(pc.if_else(pc.match_substring_regex(text, _NUMBER), text, None), pa.float64())
-    return parsed.to_numpy(zero_copy_only=False)
+    is_plain = pc.match_substring_regex(text, _NUMBER)
+    found = pc.if_else(is_plain, text, None).cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
+    if len(rest := np.flatnonzero(np.isnan(found))):
+        found[rest] = _formatted_numbers(text.take(rest), decimal_comma)
+    return found
 
 
-def times_ms(column: pa.Array) -> Floats:
-    """From ISO 8601, which is UTC where it has no offset, or from epoch seconds to nanoseconds."""
-    if _is_text(column):
-        column = _parsed_times(column)
+def times_ms(column: pa.Array, timezone: str = "UTC", near_ms: Callable[[], Ints] | None = None) -> Floats:
+    """From ISO 8601, which is in `timezone` where it has no offset, or from epoch seconds to nanoseconds.
+
+    A time that clocks show twice is the one nearer to `near_ms`, or else the first.
+    """
+    column = typed_times(column)
     if pa.types.is_date(column.type):
         column = column.cast(pa.timestamp("ms"))
     if pa.types.is_timestamp(column.type):
-        per_ms = {"s": 0.001, "ms": 1, "us": 1000, "ns": 1_000_000}[column.type.unit]
-        ticks = column.cast(pa.int64()).fill_null(0).to_numpy()
-        found = ticks * 1000.0 if per_ms < 1 else (ticks // per_ms).astype(float)
-        if column.null_count:
-            found[blanks(column)] = np.nan
+        found, is_local = _ticks_ms(column), np.full(len(column), column.type.tz is None)
     else:
-        found = _epoch_ms(numbers(column))
-        if _is_text(column):
-            rest = np.flatnonzero(np.isnan(found))
-            found[rest] = [_iso_ms(text) for text in column.take(rest).to_pylist()]
-    return np.where(abs(found) < _LAST_MS, found, np.nan)
+        found, is_local = _epoch_ms(numbers(column)), np.zeros(len(column), bool)
+        if is_text(column) and len(rest := np.flatnonzero(np.isnan(found))):
+            found[rest], is_local[rest] = zip(*map(_iso_ms, column.take(rest).to_pylist()), strict=True)
+    found = np.where(abs(found) < _LAST_MS, found, np.nan)
+    if timezone != "UTC" and len(local := np.flatnonzero(is_local & ~np.isnan(found))):
+        found[local], second = _instants_ms(found[local], ZoneInfo(timezone))
+        if near_ms is not None and (second > found[local]).any():
+            is_second = (second > found[local]) & (near_ms()[local] > (found[local] + second) / 2)
+            found[local[is_second]] = second[is_second]
+    return found
+
+
+def typed_times(column: pa.Array) -> pa.Array:
+    """Text is parsed at once where it is all of one form; otherwise it stays text."""
+    for form in (pa.timestamp("ns", "UTC"), pa.timestamp("ns"), pa.float64()) if is_text(column) else ():
+        with suppress(pa.ArrowInvalid):
+            column[:1].cast(form)  # a failed cast reads on to the end
+            return column.cast(form)
+    return column
 
 
 def categories(column: pa.Array) -> Categories:
@@ -103,7 +121,7 @@ def _hides_booleans(column: pa.Array, values: Sequence[Any]) -> bool:
     return bool in map(type, map(values.__getitem__, np.flatnonzero((floats == 0) | (floats == 1)).tolist()))
 
 
-def _is_text(column: pa.Array) -> bool:
+def is_text(column: pa.Array) -> bool:
     return pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
 
 
@@ -114,13 +132,39 @@ def _text_of(value: object) -> str:
     return (f"{value:.0f}" if whole else str(value)).encode(errors="replace").decode()
 
 
-def _parsed_times(text: pa.Array) -> pa.Array:
-    """The whole column at once where it is all of one form; otherwise it stays text."""
-    for form in pa.timestamp("ns", "UTC"), pa.timestamp("ns"), pa.float64():
-        with suppress(pa.ArrowInvalid):
-            text[:1].cast(form)  # a failed cast reads on to the end
-            return text.cast(form)
-    return text
+def _formatted_numbers(text: pa.Array, decimal_comma: bool) -> Floats:
+    """With a decimal comma, grouped thousands or a percent sign."""
+    found = np.full(len(text), np.nan)
+    if len(places := np.flatnonzero(pc.match_substring_regex(text, _FORMATTED).fill_null(False))):
+        found[places] = [_formatted_number(each, decimal_comma) for each in text.take(places).to_pylist()]
+    return found
+
+
+def _formatted_number(text: str, decimal_comma: bool) -> float:
+    digits = text.removesuffix("%").rstrip()
+    if not decimal_comma and re.fullmatch(r"[1-9]\d{0,2},\d{3}", digits):
+        return np.nan
+    if grouped := re.fullmatch(r"[1-9]\d{0,2}(\D)\d{3}(\1\d{3})*((?!\1)[.,]\d+)?", digits):
+        digits = digits.replace(grouped[1], "") if grouped[2] or grouped[3] or grouped[1] not in ".," else digits
+    digits = digits.replace(",", ".") + ("e-2" if text.endswith("%") else "")
+    return float(digits) if re.match(_NUMBER, digits) else np.nan
+
+
+def _ticks_ms(column: pa.Array) -> Floats:
+    per_ms = {"s": 0.001, "ms": 1, "us": 1000, "ns": 1_000_000}[column.type.unit]
+    ticks = column.cast(pa.int64()).fill_null(0).to_numpy()
+    found = ticks * 1000.0 if per_ms < 1 else (ticks // per_ms).astype(float)
+    if column.null_count:
+        found[blanks(column)] = np.nan
+    return found
+
+
+def _instants_ms(clock_ms: Floats, zone: ZoneInfo) -> Floats:
+    """[first or second, time]. A time that clocks skip is, first, that of a clock not yet put forward."""
+    quarters, places = np.unique(clock_ms // _QUARTER_HOUR_MS, return_inverse=True)
+    moments = [datetime(1970, 1, 1, tzinfo=zone) + timedelta(milliseconds=each) for each in quarters * _QUARTER_HOUR_MS]
+    starts_s = np.array([[moment.replace(fold=fold).timestamp() for moment in moments] for fold in (0, 1)])
+    return starts_s[:, places] * 1000 + clock_ms % _QUARTER_HOUR_MS
 
 
 def _epoch_ms(epoch: Floats) -> Floats:
@@ -130,9 +174,11 @@ def _epoch_ms(epoch: Floats) -> Floats:
         return np.where(epoch >= _FIRST_EPOCH, np.floor(epoch / per_ms + 5e-4), np.nan)
 
 
-def _iso_ms(text: str | None) -> float:
+def _iso_ms(text: str | None) -> tuple[float, bool]:
+    """As if in UTC where it has no offset, and whether that is so."""
     try:
-        moment = datetime.fromisoformat((text or "").strip().replace(" UTC", "Z"))
+        moment = datetime.fromisoformat((text or "").strip().upper().replace(" UTC", "Z").partition("[")[0])
     except ValueError:
-        return np.nan
-    return moment.replace(tzinfo=moment.tzinfo or UTC, microsecond=0).timestamp() * 1000 + moment.microsecond // 1000
+        return np.nan, False
+    whole_s = moment.replace(tzinfo=moment.tzinfo or UTC, microsecond=0).timestamp()
+    return whole_s * 1000 + moment.microsecond // 1000, moment.tzinfo is None
