@@ -1,6 +1,7 @@
 """Sparse counts by integer key. They are immutable, add and subtract exactly, and pack into a few bytes a key."""
 
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,6 +30,15 @@ class Counts:
             return cls(distinct.astype(np.int64, copy=False), counts[None].astype(np.float64))
         distinct, place = np.unique(keys, return_inverse=True)
         return cls(distinct, np.stack([np.bincount(place, measure, len(distinct)) for measure in values], dtype=float))
+
+    @classmethod
+    def total(cls, parts: Sequence["Counts"], measures: int) -> "Counts":
+        if len(parts) < 8:
+            return sum(parts, cls.empty(measures))
+        keys, values = np.concatenate([part.keys for part in parts]), np.hstack([part.values for part in parts])
+        order = np.argsort(keys, kind="stable")  # which merges sorted runs
+        starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+        return cls(keys[order[starts]], np.add.reduceat(values[:, order], starts, axis=1))
 
     def __len__(self) -> int:
         return len(self.keys)

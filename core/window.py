@@ -49,12 +49,12 @@ class Window:
         panes = times_ms // self.span.pane_ms
         if not (in_time := times_ms >= self.start_ms).all():
             panes, keys, values = panes[in_time], keys[in_time], None if values is None else values[:, in_time]
-        covered = Counts.empty(self._measures)
+        covered = []
         for index, counts in counts_by_pane(panes, keys, values, sign):
             self._panes.setdefault(index, Pane(self._measures)).add(counts)
             if index in self._covered:
-                covered += counts
-        self._change_total(covered)
+                covered.append(counts)
+        self._change_total(Counts.total(covered, self._measures))
 
     def advance(self, now_ms: int) -> None:
         """Cover the pane that holds this time, and those before it. A window never moves back."""

@@ -102,7 +102,8 @@ class Examiner:
         if not rows:
             return Lacking(CheckState.NO_DATA, "no window has usable labels yet")
         name, chosen = metric_name(check), _ample(rows)
-        assert (realized := chosen.latest_realized) is not None
+        realized = chosen.latest_realized
+        assert realized is not None
         if rows[chosen] < check.min_rows:
             return _too_few(check, chosen, rows[chosen], "labels")
         if name not in realized.metrics or (spread := self._spread(name, realized.sample)) is None:
