@@ -11,6 +11,7 @@ import numpy as np
 
 from consumers.files import FileRows, has_column, read_labels, read_rows, without
 from consumers.validation import Reason
+from core.checks.reading import Firing
 from core.durations import LONG_AGO_MS, duration_ms
 from core.engine import Placed, Relabelled
 from core.errors import InputError
@@ -62,6 +63,7 @@ class Replay:
         self.model.assessor.questions = replace(self.model.assessor.questions, with_curves=with_curves)
         self.backtest = Backtest()
         self.latest: dict[tuple[str, str], Evaluation] = {}  # by version and window, with what each was made from
+        self.firings: list[Firing] = []
         self.label_counts: Counter[str] = Counter()
         self._label_fault, self._last_label_ms = "", LONG_AGO_MS
         self._changes = Changes(*[np.zeros(0, int)] * 4)
@@ -139,6 +141,7 @@ class Replay:
         withheld = {window: self._withheld or model.rejection(window) for window in model.engine.windows}
         series = sorted(model.engine.series.ids) or model.series()
         made = [model.evaluate(each, window, why) for each in series for window, why in withheld.items()]
+        self.firings += model.judge(made, end_ms)
         self.latest |= {(each.series.version, each.window): each for each in made if each.basis}
         return [each.lightened() for each in made]
 
