@@ -12,7 +12,7 @@ KAFKA := .cache/kafka/.installed
 PEERS := .cache/peers/.installed
 TOOLS := .cache/tools/.installed
 
-.PHONY: help install demo test test-kafka test-services test-packaging lint bench lock kafka peers
+.PHONY: help install demo test test-kafka test-services test-packaging lint bench dashboards lock kafka peers
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-16s%s\n", $$1, $$2}' Makefile
@@ -25,7 +25,7 @@ demo: $(INSTALLED) ## Watch a model drift, with no broker to set up
 test: $(INSTALLED) ## Run the tests that need only Python
 	$(BIN)/pytest -n 2 -m "not kafka and not services and not packaging" $(ARGS)
 
-test-kafka: $(INSTALLED) $(KAFKA) ## Run the tests on Apache Kafka; some also need prometheus and promtool
+test-kafka: $(INSTALLED) $(KAFKA) $(TOOLS) ## Run the tests on Apache Kafka; some also need prometheus and promtool
 	$(BIN)/pytest -n 2 -m kafka $(ARGS)
 
 test-services: $(INSTALLED) $(TOOLS) ## Run the tests on Chromium, Prometheus, Alertmanager, Compose and SeaweedFS
@@ -42,6 +42,9 @@ lint: $(INSTALLED) ## Check style, types and the import rules
 
 bench: $(INSTALLED) $(KAFKA) $(PEERS) ## Measure beside the peers; ARGS="--quick ingest" picks a size and parts
 	$(BIN)/python -m benchmarks $(ARGS)
+
+dashboards: $(INSTALLED) ## Build Grafana's dashboards from deploy/dashboards
+	$(BIN)/python -m deploy.dashboards
 
 lock: | $(UV) ## Pin the dependencies anew; ARGS=--upgrade moves them to the latest
 	$(COMPILE) pyproject.toml --extra dev -o requirements.lock $(ARGS)

@@ -28,6 +28,7 @@ AssumeCalibrated = Annotated[bool, Option("--assume-calibrated", help="Take the 
 Threshold = Annotated[float | None, Option(help="A score at or above this is positive; 0.5 if unset.")]
 Positive = Annotated[str | None, Option(help="The positive label, where it is not 1 or true.")]
 Score = Annotated[str | None, Option(help="The path of the score field; `score` if unset.")]
+Timezone = Annotated[str | None, Option(help="The zone of times with no offset, such as Europe/Berlin; UTC if unset.")]
 Windows = Annotated[list[str] | None, Option("--window", help="A window's length, such as 1h. May be repeated.")]
 Segments = Annotated[list[str] | None, Option("--segment", help="A field to break results down by. May be repeated.")]
 Sampling = Annotated[
@@ -41,11 +42,22 @@ PositivesOnly = Annotated[bool, Option("--positives-only", help="No label by mat
 def demo(
     listen: Listen = None,
     duration: Annotated[float | None, Option(help="Stop after this many seconds.")] = None,
+    brokers: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Only send the traffic, to this Kafka, for `run` to watch.")
+    ] = None,
+    folder: Annotated[
+        Path | None, Option(help="With --brokers: where to write demo.toml and its reference; ./demo if unset.")
+    ] = None,
 ) -> None:
     """Watch a model decay on a drifting stream. Needs no broker and no download."""
-    from monitor.demo import run_demo
+    if (brokers and listen) or (folder and not brokers):
+        raise InputError("with --brokers the demo serves nothing and writes to --folder; without it, it takes --listen")
+    from monitor.demo import run_demo, send_demo
 
-    run_demo(listen or DEFAULT_LISTEN, duration)
+    if brokers:
+        send_demo(brokers, folder or Path("demo"), duration)
+    else:
+        run_demo(listen or DEFAULT_LISTEN, duration)
 
 
 @app.command()
@@ -65,13 +77,14 @@ def run(
     sampling: Sampling = None,
     maturity: Maturity = None,
     positives_only: PositivesOnly = False,
+    timezone: Timezone = None,
     listen: Listen = None,
     state: Annotated[Path | None, Option(help="The folder to keep state in; ./state if unset.")] = None,
 ) -> None:
     """Consume predictions from Kafka and serve estimated performance on /metrics."""
     stop = stop_on_signals()
-    flags = _model_flags(reference, assume_calibrated, threshold, positive, score, windows, segments)
-    flags |= _label_flags(sampling, maturity, positives_only, labels_topic)
+    flags = _model_flags(reference, assume_calibrated, threshold, positive, score, timezone, windows, segments)
+    flags |= _label_flags(sampling, maturity, positives_only, timezone, labels_topic)
     settings = _given(listen=listen, state=state and str(state.absolute()))
     if config is not None:
         if flags or topic or model or brokers:
@@ -89,7 +102,9 @@ def run(
 
 @app.command()
 def replay(
-    predictions: Annotated[Path, Argument(help="Scores and timestamps: CSV, JSON Lines or Parquet.")],
+    predictions: Annotated[
+        Path, Argument(help="Scores and timestamps: CSV, JSON Lines or Parquet; a file or a folder.")
+    ],
     reference: Reference = None,
     assume_calibrated: AssumeCalibrated = False,
     threshold: Threshold = None,
@@ -102,17 +117,19 @@ def replay(
     sampling: Sampling = None,
     maturity: Maturity = None,
     positives_only: PositivesOnly = False,
+    timezone: Timezone = None,
     ignore_own_labels: Annotated[
         bool, Option("--ignore-own-labels", help="Skip the predictions' label column.")
     ] = False,
     config: ConfigPath = None,
     model: ModelName = None,
     output: Annotated[Path | None, Option(metavar="FILE.jsonl", help="Write every evaluation here.")] = None,
+    report: Annotated[Path | None, Option(metavar="FILE.html", help="Write the status page here.")] = None,
     curves: Annotated[bool, Option("--curves", help="Add ROC and precision-recall curves to the output.")] = False,
 ) -> None:
     """Run a file of predictions through the same engine, and print each window's estimate."""
-    flags = _model_flags(reference, assume_calibrated, threshold, positive, score, windows, segments)
-    flags |= _label_flags(sampling, maturity, positives_only)
+    flags = _model_flags(reference, assume_calibrated, threshold, positive, score, timezone, windows, segments)
+    flags |= _label_flags(sampling, maturity, positives_only, timezone)
     if config is None and not (reference or assume_calibrated or labels):
         raise InputError("give --reference FILE, or --assume-calibrated if the scores are true probabilities")
     loaded = load_config(config) if config else Config(models={model or predictions.stem: Model(windows=("1h",))})
@@ -120,10 +137,10 @@ def replay(
     if ignore_own_labels or labels:  # beside a labels file, such a column would be known before it arrived
         flags["predictions"] = flags.get("predictions", {}) | {"label": ""}
     chosen = chosen.with_settings(flags)
-    if output and output.resolve() in {
-        Path(each).resolve() for each in (predictions, labels, chosen.reference, config) if each
-    }:
-        raise InputError(f"--output would overwrite {output}, which is an input")
+    inputs = [Path(each).resolve() for each in (predictions, labels, chosen.reference, config) if each]
+    for flag, path in {"--output": output, "--report": report}.items():
+        if path and any(map(path.resolve().is_relative_to, inputs)):
+            raise InputError(f"{flag} would overwrite {path}, which is an input or in an input's folder")
     from monitor.calibrator_store import CalibratorStore
     from monitor.replay import Replay
     from monitor.terminal import show_replay
@@ -154,6 +171,7 @@ def _model_flags(
     threshold: float | None,
     positive: str | None,
     score: str | None,
+    timezone: str | None,
     windows: list[str] | None,
     segments: list[str] | None,
 ) -> dict[str, Any]:
@@ -161,13 +179,15 @@ def _model_flags(
     flags = _given(threshold=threshold, positive=positive, windows=windows, segments=segments)
     if reference or assume_calibrated:
         flags |= {"reference": reference and str(reference), "assume_calibrated": assume_calibrated}
-    return flags | _given(predictions=score and {"score": score})
+    return flags | _given(predictions=_given(score=score, timezone=timezone) or None)
 
 
 def _label_flags(
-    sampling: str | None, maturity: str | None, positives_only: bool, topic: str | None = None
+    sampling: str | None, maturity: str | None, positives_only: bool, timezone: str | None, topic: str | None = None
 ) -> dict[str, Any]:
-    given = _given(sampling=sampling, maturity=maturity, positives_only=positives_only or None, topic=topic)
+    given = _given(
+        sampling=sampling, maturity=maturity, positives_only=positives_only or None, timezone=timezone, topic=topic
+    )
     return {"labels": given} if given else {}
 
 

@@ -37,6 +37,7 @@ _STUDY_PATIENCE_S = 2.0
 class Service:
     def __init__(self, config: Config, config_path: Path | None = None) -> None:
         self.snapshot = Snapshot()
+        self.address = ""  # where it serves, once it does
         self._config = config
         self._store = CalibratorStore(config.calibrator_location)
         self._store_flags = ["--config", str(config_path)] if config_path else ["--store", str(self._store)]
@@ -65,7 +66,7 @@ class Service:
                 self._readers[feed.topic].append(model)
         self._studies = ThreadPoolExecutor(1, "study")
         stack.callback(self._studies.shutdown, cancel_futures=True)
-        address = stack.enter_context(serving(config.listen, lambda: self.snapshot))
+        self.address = stack.enter_context(serving(config.listen, lambda: self.snapshot))
         self._source = stack.enter_context(closing(KafkaSource(config.kafka, self._readers, stop)))
         state = stack.enter_context(closing(State(Path(config.state))))
         self._committer = stack.enter_context(closing(Committer(state, self._source, self._models)))
@@ -83,7 +84,7 @@ class Service:
         gc.freeze()
         gc.set_threshold(200_000)  # each batch makes tens of thousands of objects, and no cycles
         sys.setswitchinterval(0.0005)  # the other threads need the interpreter often, and only for moments
-        log.info("reading %s; metrics are at http://%s/metrics", ", ".join(self._readers), address)
+        log.info("reading %s; metrics are at http://%s/metrics", ", ".join(self._readers), self.address)
 
     def _await_studies(self) -> None:
         """A restored version has no gauges until it is studied, and the first scrape should find them."""
