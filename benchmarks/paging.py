@@ -19,17 +19,17 @@ FALL = 0.05
 
 def drawn_model(seed: int) -> tuple[int, dict[str, float]]:
     """The rows of its reference, and its traffic."""
-    rng = np.random.default_rng([1, seed])
+    rng = np.random.default_rng([3, seed])
     traffic = {"separation": rng.uniform(1.6, 2.8), "positive_rate": rng.choice([0.05, 0.15, 0.3, 0.5])}
     return int(rng.choice([2000, 5000, 20_000])), traffic
 
 
 def healthy_days(seed: int, days: float) -> Counter[str]:
-    """Every fourth model gets all its labels half an hour late. Traffic at night is a ninth of that at noon."""
+    """Every fourth model gets all its labels, at once or half an hour late. Night has a ninth of noon's traffic."""
     (reference_rows, traffic), found = drawn_model(seed), Counter[str]()
     mean_rate, pending = np.random.default_rng([2, seed]).choice([0.3, 1, 3, 10]), set[str]()
     with tempfile.TemporaryDirectory() as folder:
-        world = World(Path(folder), seed, reference_rows, None if seed % 4 else 30 * MINUTE_MS, traffic)
+        world = World(Path(folder), seed, reference_rows, {0: 0, 4: 30 * MINUTE_MS}.get(seed % 8), traffic)
     for day in np.arange(0, days, LOOK_MINUTES / 1440):
         firings = world.run(LOOK_MINUTES, mean_rate * (1 - 0.8 * np.cos(2 * np.pi * day)), LOOK_MINUTES * 60)
         found.update(f"fired {each.reading.check}" for each in firings if each.has_fired)

@@ -66,10 +66,9 @@ class Check(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
 
 
 DEFAULT_CHECKS = {
-    **{
-        name: Check(metric=name, max_fall=0.02)
-        for name in ("estimated_accuracy", "estimated_roc_auc", "realized_accuracy", "realized_roc_auc")
-    },
+    # An estimate's interval already allows for labels and drift that it has not seen, so its limit can be nearer.
+    **{name: Check(metric=name, max_fall=0.01) for name in ("estimated_accuracy", "estimated_roc_auc")},
+    **{name: Check(metric=name, max_fall=0.02) for name in ("realized_accuracy", "realized_roc_auc")},
     CONCEPT_DRIFT: Check(metric=CONCEPT_DRIFT, severity="warning"),
     NO_ESTIMATE: Check(metric=NO_ESTIMATE),
 }

@@ -33,7 +33,7 @@ def draw(rng, rows, separation=2.0, positive_rate=0.3, shift=0.0):
 class World:
     def __init__(self, folder, seed=0, reference_rows=5000, label_delay_ms=None, traffic=None, **settings):
         self.rng, self.now_ms, self.firings = np.random.default_rng(seed), START_MS, []
-        self._traffic, self._label_delay_ms, self._unlabelled, self._made = traffic or {}, label_delay_ms, deque(), {}
+        self._traffic, self.label_delay_ms, self._unlabelled, self._made = traffic or {}, label_delay_ms, deque(), {}
         if reference_rows:
             scores, labels, _ = draw(self.rng, reference_rows, **self._traffic)
             pd.DataFrame({"score": scores, "label": labels}).to_parquet(folder / "reference.parquet")
@@ -61,8 +61,8 @@ class World:
             scores, labels, _ = draw(self.rng, count, **traffic)
             times_ms = self.now_ms + np.sort(self.rng.integers(span_ms, size=count))
             placed = self.model.add(Rows(scores[:, None], times_ms, Categories(np.zeros(count, int), [version])))
-            if self._label_delay_ms is not None:
-                self._unlabelled.append((self.now_ms + span_ms + self._label_delay_ms, placed, labels))
+            if self.label_delay_ms is not None:
+                self._unlabelled.append((self.now_ms + span_ms + self.label_delay_ms, placed, labels))
 
     def _look(self, may_fire):
         model, engine = self.model, self.model.engine
