@@ -19,6 +19,8 @@ _NAN = "nan"  # as text, which is what it becomes beside values of other types
 _LIKELY_TYPES = {str: pa.string(), float: pa.float64()}  # spares Arrow a pass to find out
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _FORMATTED = r"^[+-]?[\d.,][\d.,' \x{a0}\x{202f}]{0,40}([eE][+-]?\d+|%)?$"
+_ISO = r"^(19|2[01])\d\d-(0\d|1[0-2])-[0-3]\d[T ][0-2]\d:[0-5]\d:[0-5]\d(\.\d{1,9})?"
+_ISO_FORMS = {rf"{_ISO}(Z|[+-]\d\d:?\d\d)$": pa.timestamp("ns", "UTC"), f"{_ISO}$": pa.timestamp("ns")}
 _FIRST_EPOCH = 1e8  # 1973; a smaller number is a spreadsheet's date, a YYYYMMDD or a way to say "none"
 _LAST_MS = 9e12  # the year 2255, where nanoseconds stop fitting 64 bits
 _QUARTER_HOUR_MS = 900_000  # clocks change only on one
@@ -67,10 +69,10 @@ def times_ms(column: pa.Array, timezone: str = "UTC", near_ms: Callable[[], Ints
         column = column.cast(pa.timestamp("ms"))
     if pa.types.is_timestamp(column.type):
         found, is_local = _ticks_ms(column), np.full(len(column), column.type.tz is None)
+    elif is_text(column):
+        found, is_local = _mixed_ms(column)
     else:
         found, is_local = _epoch_ms(numbers(column)), np.zeros(len(column), bool)
-        if is_text(column) and len(rest := np.flatnonzero(np.isnan(found))):
-            found[rest], is_local[rest] = zip(*map(_iso_ms, column.take(rest).to_pylist()), strict=True)
     found = np.where(abs(found) < _LAST_MS, found, np.nan)
     if timezone != "UTC" and len(local := np.flatnonzero(is_local & ~np.isnan(found))):
         found[local], second = _instants_ms(found[local], ZoneInfo(timezone))
@@ -159,6 +161,20 @@ def _ticks_ms(column: pa.Array) -> Floats:
     return found
 
 
+def _mixed_ms(text: pa.Array) -> tuple[Floats, Mask]:
+    """The usual forms are parsed together, so that a few odd values cost little. Also gives which have no offset."""
+    found, is_local, rest = np.full(len(text), np.nan), np.zeros(len(text), bool), np.arange(len(text))
+    for pattern, form in _ISO_FORMS.items():
+        fits = pc.match_substring_regex(text, pattern).fill_null(False).to_numpy(zero_copy_only=False)
+        with suppress(pa.ArrowInvalid):
+            found[rest[fits]], is_local[rest[fits]] = _ticks_ms(text.filter(fits).cast(form)), form.tz is None
+            text, rest = text.filter(~fits), rest[~fits]
+    found[rest] = _epoch_ms(numbers(text))
+    for place in np.flatnonzero(np.isnan(found[rest]) & ~blanks(text)).tolist():
+        found[rest[place]], is_local[rest[place]] = _iso_ms(text[place].as_py())
+    return found, is_local
+
+
 def _instants_ms(clock_ms: Floats, zone: ZoneInfo) -> Floats:
     """[first or second, time]. A time that clocks skip is, first, that of a clock not yet put forward."""
     quarters, places = np.unique(clock_ms // _QUARTER_HOUR_MS, return_inverse=True)
@@ -174,10 +190,10 @@ def _epoch_ms(epoch: Floats) -> Floats:
         return np.where(epoch >= _FIRST_EPOCH, np.floor(epoch / per_ms + 5e-4), np.nan)
 
 
-def _iso_ms(text: str | None) -> tuple[float, bool]:
+def _iso_ms(text: str) -> tuple[float, bool]:
     """As if in UTC where it has no offset, and whether that is so."""
     try:
-        moment = datetime.fromisoformat((text or "").strip().upper().replace(" UTC", "Z").partition("[")[0])
+        moment = datetime.fromisoformat(text.strip().upper().replace(" UTC", "Z").partition("[")[0])
     except ValueError:
         return np.nan, False
     whole_s = moment.replace(tzinfo=moment.tzinfo or UTC, microsecond=0).timestamp()
