@@ -2,7 +2,6 @@
 
 import logging
 import re
-import threading
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -30,6 +29,7 @@ _COMMON = {
 _CONSUMER = {
     "group.id": "cbpe-monitor",  # only to show lag tools our offsets; the monitor joins no group
     "fetch.queue.backoff.ms": 10,  # the default, a second, starves a fast reader
+    "socket.timeout.ms": 20_000,  # a connection that has gone silent is given up after this
     "fetch.wait.max.ms": 100,  # a partition that is resumed waits for the fetch in flight
 }
 FIXED_FOR_CONSUMERS = {
@@ -40,6 +40,12 @@ FIXED_FOR_CONSUMERS = {
     "isolation.level": "read_committed",
 }
 _PRODUCER = {"enable.idempotence": True}  # a retry neither repeats nor reorders
+_REFUSALS = {  # librdkafka gives most of these the code of any broken connection
+    "SASL authentication error": "the login was refused: check sasl.username, sasl.password and sasl.mechanism",
+    "mechanism handshake failed": "the broker has no such login: check sasl.mechanism and security.protocol",
+    "certificate verify failed": "the broker's certificate is not trusted: check ssl.ca.location and the host's name",
+    "Invalid response size 3525": "the broker expects TLS: set security.protocol to SSL or SASL_SSL",  # a TLS alert
+}
 
 
 class Clients:
@@ -71,6 +77,11 @@ class Clients:
             text = text.replace(secret, "***")
         return " ".join(text.split())
 
+    def refusal(self) -> str | None:
+        """The latest error, if it is one that a setting causes and that waiting will not mend."""
+        said = self.describe(self.last_error) if self.last_error else ""
+        return next((f"{advice} ({said})" for sign, advice in _REFUSALS.items() if re.search(sign, said)), None)
+
     def _make(self, kind: Callable[[dict[str, Any]], Client], properties: Properties) -> Client:
         # librdkafka's own log repeats its errors many times a second, and its debug lines can quote settings.
         hooks = {"error_cb": self._note_error, "logger": logging.Logger("librdkafka", logging.CRITICAL + 1)}
@@ -82,10 +93,3 @@ class Clients:
     def _note_error(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:  # the error before it gave the cause
             self.last_error = error
-
-
-def close_in_background(consumer: Consumer) -> threading.Thread:
-    """Closing waits for a broker that may be gone, and nothing depends on it."""
-    closing = threading.Thread(target=consumer.close, daemon=True)
-    closing.start()
-    return closing

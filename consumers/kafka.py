@@ -3,30 +3,29 @@
 import logging
 import threading
 import time
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 import numpy as np
-from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
-from consumers.cluster import Cluster, Partition, Properties, offsets_at
+from consumers.bookmark import Bookmark
+from consumers.clients import FIXED_FOR_CONSUMERS, Properties
+from consumers.cluster import Cluster, Partition
 from consumers.fetched import Fetched
+from consumers.places import Places
+from consumers.seeker import Position, Run
 from core.errors import InputError
 
 log = logging.getLogger(__name__)
 
 _BATCH = 20_000
 _WAIT_S = 0.1
-_METADATA_PATIENCE_S = 5.0
-
-
-@dataclass
-class Position:
-    offset: int  # of the next record
-    record_time_ms: int = 0  # of the last one
+_RETRY_S = 1.0
+_STALLED_S = 10.0
 
 
 @dataclass
@@ -38,50 +37,54 @@ class Progress:
 
 
 class KafkaSource:
-    def __init__(self, properties: Properties, topics: Collection[str], stop: threading.Event) -> None:
-        self.cluster = Cluster(properties, topics, stop)
-        self.positions: dict[Partition, Position] = {}
-        self.lost: Counter[str] = Counter()  # records that retention removed before they were read, by topic
-        self.rewound: set[Partition] = set()  # for the caller to clear: offsets here have started again
+    def __init__(
+        self, properties: Properties, topics: Collection[str], stop: threading.Event, is_resuming: bool = False
+    ) -> None:
+        """A source that `is_resuming` from stored state starts even if Kafka is down."""
+        for key in sorted(key for key, value in FIXED_FOR_CONSUMERS.items() if properties.get(key, value) != value):
+            log.warning("the [kafka] setting %s is not used: exact counts depend on the monitor's own", key)
+        self.cluster = Cluster(properties, topics, stop, is_resuming)
+        self._consumer = self.cluster.clients.consumer()
+        self.places = Places(self.cluster, self._consumer)
+        self.positions, self.lost = self.places.positions, self.places.lost
+        self.rewound = self.places.rewound  # for the caller to clear: offsets here have started again
         self.is_busy = False  # the last poll did not have to wait
-        self._topics = sorted(topics)
-        self._consumer = self.cluster.connect()
+        self._topics, self._is_resuming = sorted(topics), is_resuming
         self._reading: set[Partition] = set()
-        self._out_of_range: set[Partition] = set()
         self._mid_stream: set[Partition] = set()  # has given a record since it last reached its end
-        self._newest_ms: dict[str, int] = {}  # by topic, at start-up
+        self._put_back: dict[Partition, str] = {}  # and not yet read again, with the reason
+        self._retry_s: dict[str, float] = {}  # by topic
+        self._heard_s: dict[str, float] = {}  # when each topic last gave something, or had nothing to give
         self._last_error = ""
 
-    def first_positions(self, topic: str, reach_ms: int, leader: str) -> dict[int, Position]:
-        """Where a reader with no state starts: this far before the newest records of the topic `leader`."""
-        ends = self._ends_of(topic)
-        with self._explaining_start(topic):
-            if leader not in self._newest_ms:
-                self._newest_ms[leader] = self._time_of_newest(self._ends_of(leader))
-            start_ms = self._newest_ms[leader] - reach_ms
-            found = offsets_at(self._consumer, dict.fromkeys(ends, start_ms if start_ms > 0 else OFFSET_BEGINNING))
-        return {number: Position(ends[topic, number] if at < 0 else at) for (_, number), at in found.items()}
+    def attach(self, bookmark: Bookmark, reach_ms: int, leader: str) -> None:
+        """Read for this reader too, before the first `steer`. With no state, it starts `reach_ms` back in `leader`."""
+        self.places.unplaced[bookmark] = reach_ms, leader
+        try:
+            self.places.place(bookmark)
+        except KafkaException as error:
+            if not self._is_resuming:
+                cause = self.cluster.clients.describe(error)
+                raise InputError(f"cannot find where to start in {bookmark.topic!r}: {cause}") from None
 
-    def resumed_positions(self, topic: str, stored: Mapping[int, Position]) -> dict[int, Position]:
-        """Where a reader with state goes on. Partitions that were added meanwhile are read whole."""
-        added = [partition for partition in self._ends_of(topic) if partition[1] not in stored]
-        with self._explaining_start(topic):
-            found = offsets_at(self._consumer, dict.fromkeys(added, OFFSET_BEGINNING))
-        return {**stored, **{number: Position(at) for (_, number), at in found.items()}}
+    def stored(self, bookmark: Bookmark) -> dict[str, object]:
+        """What `Bookmark.from_json` takes."""
+        return bookmark.to_json({} if bookmark in self.places.unplaced else self.places.of(bookmark.topic))
 
     def steer(self, waiting: Collection[Partition] = ()) -> None:
         """Read every partition but these, new ones included. Call it a few times a second."""
-        if self.cluster.reachable:
-            with suppress(KafkaException):  # the next call tries again
-                self._place_new_partitions()
-                self._recover_offsets()
-        wanted = self.positions.keys() - set(waiting) - self._out_of_range
+        self._stop_reading({*self.places.out_of_range})
+        self._stop_reading(self.places.mend())
+        now_s = time.monotonic()
+        resting = {topic for topic, until_s in self._retry_s.items() if until_s > now_s} | self._unplaced_topics()
+        wanted = {p for p in self.positions if p[0] not in resting} - set(waiting) - self.places.out_of_range.keys()
+        self._stop_reading(self._reading - wanted)
         # Unlike pause and resume, this says at which offset to go on.
-        if stopping := self._reading - wanted:
-            self._consumer.incremental_unassign([TopicPartition(*partition) for partition in stopping])
         if starting := wanted - self._reading:
             self._consumer.incremental_assign([TopicPartition(*p, self.positions[p].offset) for p in starting])
         self._reading = wanted
+        owing = {partition[0] for partition, lag in self.lag().items() if lag and partition in wanted}
+        self._heard_s = {topic: self._heard_s.get(topic, now_s) for topic in owing}
 
     def poll(self) -> list[Fetched]:
         messages = self._consumer.consume(_BATCH, _WAIT_S)
@@ -91,7 +94,19 @@ class KafkaSource:
         batches = [self._advance(fetched) for fetched in self._by_topic(messages)]
         for notice in notices:
             self._heed(notice)
-        return batches
+        return [fetched for fetched in batches if fetched.messages]
+
+    def put_back(self, fetched: Fetched, reason: str, readers: Collection[Bookmark] | None = None) -> None:
+        """Read a batch of the last poll again, a little later. Readers other than these have taken it, and skip it."""
+        topic, read = fetched.topic, self.places.of(fetched.topic)
+        for bookmark in self.places.bookmarks[topic]:
+            if readers is not None and bookmark not in readers:
+                bookmark.held = bookmark.positions(read)
+        for number in np.unique(fetched.partitions).tolist():
+            self.positions[topic, number] = self.places.runs[topic, number].pop().before
+            self._put_back[topic, number] = reason
+        self._retry_s[topic] = time.monotonic() + _RETRY_S
+        self._stop_reading({(topic, number) for number in read})
 
     def lag(self) -> dict[Partition, int]:
         ends = self.cluster.survey.ends
@@ -99,15 +114,27 @@ class KafkaSource:
 
     def progress(self) -> defaultdict[str, Progress]:
         """By topic. Of one that cannot be read, any partition may have records to come."""
-        found, faults = defaultdict[str, Progress](Progress), self.cluster.survey.faults
+        found, places = defaultdict[str, Progress](Progress), self.places
         for (topic, number), lag in self.lag().items():
-            if lag:
+            if lag or (topic, number) in self._put_back or (topic, number) in places.out_of_range:
                 found[topic].behind.add(number)
             elif (topic, number) in self._mid_stream:
                 found[topic].flowing.add(number)
-        for topic in faults:
-            found[topic].behind.update(number for of_topic, number in self.positions if of_topic == topic)
+        for topic in {*self.cluster.survey.faults, *places.outdated_topics()}:
+            found[topic].behind.update(places.of(topic))
+        for bookmark in places.unplaced:
+            found[bookmark.topic].behind.update(bookmark.held or [0])
         return found
+
+    def staleness(self, topic: str) -> str | None:
+        """Why what was read from this topic may be out of date, if it may."""
+        if fault := self.cluster.fault(topic):
+            return fault
+        if topic in self._unplaced_topics():
+            return f"topic {topic!r}: where to start has not been found yet"
+        if time.monotonic() - self._heard_s.get(topic, np.inf) > _STALLED_S:
+            return f"topic {topic!r} has records that do not arrive" + (self._last_error and f": {self._last_error}")
+        return next((reason for partition, reason in self._put_back.items() if partition[0] == topic), None)
 
     def show_offsets(self) -> None:
         """For lag tools only. They are never read back."""
@@ -123,24 +150,20 @@ class KafkaSource:
         closing.start()
         closing.join(2)
 
-    def _ends_of(self, topic: str) -> dict[Partition, int]:
-        return {partition: end for partition, end in self.cluster.survey.ends.items() if partition[0] == topic}
+    def first_positions(self, topic: str, reach_ms: int, leader: str) -> dict[int, Position]:
+        return self.places.first_positions(topic, reach_ms, leader)
 
-    @contextmanager
-    def _explaining_start(self, topic: str) -> Iterator[None]:
-        try:
-            yield
-        except KafkaException as error:
-            raise InputError(f"cannot find where to start in {topic!r}: {self.cluster.describe(error)}") from None
+    def resumed_positions(self, topic: str, stored: dict[int, Position]) -> dict[int, Position]:
+        return stored
 
-    def _time_of_newest(self, ends: Mapping[Partition, int]) -> int:
-        """A time a little before the newest record, or 0 where there is none or the broker cannot seek by time."""
-        now_ms, age_ms = time.time_ns() // 1_000_000, 60_000
-        while age_ms < now_ms and any(ends.values()):
-            if max(offsets_at(self._consumer, dict.fromkeys(ends, now_ms - age_ms)).values()) >= 0:
-                return now_ms - age_ms
-            age_ms *= 2
-        return 0
+    def _unplaced_topics(self) -> set[str]:
+        return {bookmark.topic for bookmark in self.places.unplaced}
+
+    def _stop_reading(self, partitions: set[Partition]) -> None:
+        """What was fetched from them and not yet polled is dropped."""
+        if stopping := partitions & self._reading:
+            self._consumer.incremental_unassign([TopicPartition(*partition) for partition in stopping])
+            self._reading = self._reading - stopping
 
     def _by_topic(self, messages: list[Message]) -> Iterator[Fetched]:
         if len(self._topics) == 1:
@@ -152,46 +175,30 @@ class KafkaSource:
         yield from (Fetched.of(topic, part) for topic, part in by_topic.items())
 
     def _advance(self, fetched: Fetched) -> Fetched:
-        run_ends = np.flatnonzero(np.diff(fetched.partitions, append=-1))
-        for number, last in dict(zip(fetched.partitions[run_ends].tolist(), run_ends.tolist(), strict=True)).items():
-            record_time_ms = fetched.messages[last].timestamp()[1]
-            self.positions[fetched.topic, number] = Position((fetched.messages[last].offset() or 0) + 1, record_time_ms)
-            self._mid_stream.add((fetched.topic, number))
-        return fetched
+        topic, numbers, messages = fetched.topic, fetched.partitions, fetched.messages
+        starts, ends = np.flatnonzero(np.diff(numbers, prepend=-1))[::-1], np.flatnonzero(np.diff(numbers, append=-1))
+        firsts = dict(zip(numbers[starts].tolist(), starts.tolist(), strict=True))
+        for number, end in dict(zip(numbers[ends].tolist(), ends.tolist(), strict=True)).items():
+            partition, first, last = (topic, number), messages[firsts[number]], messages[end]
+            self.places.runs[partition].append(
+                Run(self.positions[partition], first.offset() or 0, first.timestamp()[1])
+            )
+            self.positions[partition] = Position((last.offset() or 0) + 1, last.timestamp()[1])
+            self._mid_stream.add(partition)
+            self._put_back.pop(partition, None)
+        self._heard_s.pop(topic, None)
+        return self.places.without_repeats(fetched)
 
     def _heed(self, notice: Message) -> None:
         error, partition, offset = notice.error(), (notice.topic() or "", notice.partition() or 0), notice.offset()
         assert error is not None
         if error.code() == KafkaError._PARTITION_EOF:
             if offset is not None and offset >= self.positions[partition].offset:
-                self.positions[partition].offset = offset
+                self.positions[partition] = replace(self.positions[partition], offset=offset)
                 self._mid_stream.discard(partition)
-        elif error.code() == KafkaError._AUTO_OFFSET_RESET:
-            self._out_of_range.add(partition)
-        elif (said := self.cluster.describe(error)) != self._last_error:
+                self._put_back.pop(partition, None)
+        elif error.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION):
+            self.places.note_out_of_range(partition)
+        elif (said := self.cluster.clients.describe(error)) != self._last_error:
             self._last_error = said
             log.warning("Kafka: %s", said)
-
-    def _place_new_partitions(self) -> None:
-        if new := self.cluster.survey.ends.keys() - self.positions.keys():
-            for topic in {topic for topic, _ in new}:  # or this consumer would not hear of them for five minutes
-                self._consumer.list_topics(topic, _METADATA_PATIENCE_S)
-            for partition, offset in offsets_at(self._consumer, dict.fromkeys(new, OFFSET_BEGINNING)).items():
-                log.info("reading the new partition %s[%d]", *partition)
-                self.positions[partition] = Position(offset)
-
-    def _recover_offsets(self) -> None:
-        for partition in (self._out_of_range - self._reading) & self.cluster.survey.ends.keys():
-            at, first = self.positions[partition], offsets_at(self._consumer, {partition: OFFSET_BEGINNING})[partition]
-            if at.offset < first:
-                log.warning("%s[%d]: %d records were deleted before they were read", *partition, first - at.offset)
-                self.lost[partition[0]] += first - at.offset
-                at.offset = first
-            else:
-                # The log was cut short or made again. Either way, what is newer than our last record is unread.
-                end = offsets_at(self._consumer, {partition: OFFSET_END})[partition]
-                newer = offsets_at(self._consumer, {partition: at.record_time_ms + 1})[partition]
-                at.offset = end if newer < 0 else newer
-                log.warning("%s[%d] no longer has our offset; going on from %d", *partition, at.offset)
-                self.rewound.add(partition)
-            self._out_of_range.remove(partition)

@@ -1,0 +1,51 @@
+"""How far one reader has come in one topic: in offsets and in event time, and what it has missed."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from consumers.fetched import Fetched
+from consumers.seeker import Position
+from core.bins import Floats, Ints
+from core.clock import EventClock
+from core.gaps import Gaps
+
+
+@dataclass(eq=False)
+class Bookmark:
+    """Readers of one topic share a source, which starts at the earliest of their offsets."""
+
+    topic: str
+    topic_id: str = ""
+    held: dict[int, Position] | None = None  # by partition, while the source is behind it; None before a first start
+    clock: EventClock = field(default_factory=EventClock)
+    gaps: Gaps = field(default_factory=Gaps)
+
+    def unread(self, fetched: Fetched) -> Fetched:
+        return fetched.from_offsets({number: at.offset for number, at in self.held.items()}) if self.held else fetched
+
+    def see(self, partitions: Ints, times_ms: Ints | Floats) -> None:
+        """Take in the partition and event time of each good row, in the order read."""
+        self.clock.see(partitions, times_ms, time.time_ns() // 1_000_000)
+        self.gaps.see(partitions, times_ms)
+
+    def note_gap(self, number: int) -> None:
+        start_ms = max(self.clock.newest_ms.get(number, 0), self.clock.now_ms or 0)
+        self.gaps.begin(number, start_ms, time.time_ns() // 1_000_000)
+
+    def positions(self, read: Mapping[int, Position]) -> dict[int, Position]:
+        """The reader's own, from the source's."""
+        held = (self.held or {}).items()
+        self.held = {number: at for number, at in held if number not in read or at.offset > read[number].offset}
+        return {**read, **self.held}
+
+    def to_json(self, read: Mapping[int, Position]) -> dict[str, Any]:
+        positions = None if self.held is None else self.positions(read)
+        return msgspec.to_builtins(Bookmark(self.topic, self.topic_id, positions, self.clock, self.gaps), str_keys=True)
+
+    @classmethod
+    def from_json(cls, document: dict[str, Any]) -> "Bookmark":
+        return msgspec.convert(document, cls, str_keys=True)
