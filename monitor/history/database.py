@@ -1,12 +1,12 @@
 """The history's file. It is in WAL mode, so readers in any process neither wait for the monitor nor hold it up."""
 
 import sqlite3
-import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from core.errors import InputError
+from monitor.output import replacing
 
 FILE_NAME = "history.sqlite"
 FORMAT = 1
@@ -70,21 +70,21 @@ def reading(folder: Path) -> Iterator[sqlite3.Connection | None]:
 
 def backup(folder: Path, destination: Path) -> bool:
     """Copy the history, as of one moment, to a file. The monitor may be running. False if there is none to copy."""
-    draft = destination.with_name(f".{destination.name}.{uuid.uuid4().hex}")
-    if destination.resolve() == (folder / FILE_NAME).resolve():
-        raise InputError(f"a backup cannot overwrite {destination}, which is the history itself")
+    require_other_file(folder, destination)
     with reading(folder) as database:
         if database is None:
             return False
         try:
-            with closing(sqlite3.connect(draft)) as copy:
+            with replacing(destination) as draft, closing(sqlite3.connect(draft)) as copy:
                 database.backup(copy)
-            draft.replace(destination)
-        except (OSError, sqlite3.OperationalError) as error:
+        except sqlite3.OperationalError as error:
             raise InputError(f"cannot copy the history to {destination}: {error}") from None
-        finally:
-            draft.unlink(missing_ok=True)
     return True
+
+
+def require_other_file(folder: Path, path: Path) -> None:
+    if path.resolve().parent == folder.resolve() and path.resolve().name.startswith((FILE_NAME, "state.")):
+        raise InputError(f"cannot write {path}: it is one of the monitor's own files")
 
 
 @contextmanager

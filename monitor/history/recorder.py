@@ -1,0 +1,167 @@
+"""One model's part of the history. It moves the engine from one window end to the next, and records what it finds.
+
+All of it runs in the reading thread, within an allowance of time. Where that falls short, ends are left out evenly.
+"""
+
+import json
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from math import ceil
+
+from core.checks.reading import Firing
+from core.durations import LONG_AGO_MS
+from core.evaluation import Evaluation, Status, Withheld
+from core.labels.ledger import LabelTime
+from core.series import Series
+from core.window import Span
+from monitor.calibrator_store import now_ms
+from monitor.history.allowance import Allowance
+from monitor.history.backfill import Backfill
+from monitor.history.cadence import ends_holding, segment_step_ms, step_ms
+from monitor.history.changes import Change, NewEvaluation, NewFiring, NewRealized, Source
+from monitor.history.writer import HistoryWriter
+from monitor.model import MonitoredModel
+
+_RECENT_MS = 3_600_000
+_OWED_AFTER_S = 240.0  # however many models there are, each that keeps up gets an end this often
+_STUDY_PATIENCE_S = 2.0
+_MOST_WAITING_SEGMENTS = 10_000
+
+
+class Recorder:
+    def __init__(
+        self,
+        model: MonitoredModel,
+        source: Source,
+        writer: HistoryWriter,
+        allowance: Allowance,
+        label_time: Callable[[int], LabelTime],
+    ) -> None:
+        self._model, self._engine, self._source = model, model.engine, source
+        self._writer, self._allowance, self._label_time = writer, allowance, label_time
+        self._backfill = Backfill(model.engine, model.assessor.questions.metrics)
+        self._whole_from_ms = LONG_AGO_MS  # windows that begin earlier lack rows that were never read
+        self._segments = deque[Iterator[Evaluation]]()
+        self._waiting_segments = 0
+        self._awaited: set[str] = set()  # versions whose first study has been waited for in vain
+        self._stop_cost_s, self._stopped_s = 0.0, float("-inf")
+        self.skipped = 0  # window ends that were left out
+
+    def note_first_offsets(self, offsets: Iterable[int]) -> None:
+        """Unless its topic is read from the very start, a new model has only the longest window's worth of rows."""
+        if not self._engine.predictions and any(offsets):
+            self._whole_from_ms = now_ms() - self._engine.longest_ms
+
+    def advance(self, time_ms: int, is_catching_up: bool, learn: Callable[[], None]) -> None:
+        """In place of the engine's own `advance`. `learn` starts the studies that are due, and adopts those done."""
+        self._backfill.note_rows()
+        if due := self._due(time_ms):
+            self._await_studies(learn)
+            self._record(due, is_catching_up)
+        self._engine.advance(time_ms, self._label_time(time_ms))
+
+    def add_firings(self, firings: Iterable[Firing]) -> None:
+        self._writer.add(
+            [NewFiring(self._source, each._replace(reading=replace(each.reading, evaluation=None))) for each in firings]
+        )
+
+    def chores(self) -> Iterator[list[Change]]:
+        """What can wait for spare time, a little at each step: segments, and then realized values."""
+        while self._segments:
+            if made := next(self._segments[0], None):
+                self._waiting_segments -= 1
+                yield self._new(made)
+            else:
+                self._segments.popleft()
+        self._backfill.begin_sweep()
+        while stale := self._backfill.next_stale():
+            version, window, end_ms = stale
+            realized = self._backfill.realized(version, self._engine.windows[window].span, end_ms)
+            yield [NewRealized(self._source, *stale, realized and replace(realized, sample=None))]
+
+    def stored(self) -> dict[str, bytes]:
+        """Call it after the engine's review, and flush the writer before these are committed."""
+        backfill = self._backfill
+        return {"history": json.dumps([self._whole_from_ms, backfill.entered_from_ms, backfill.pending()]).encode()}
+
+    def restore(self, parts: dict[str, bytes]) -> None:
+        """Call it after the engine's own."""
+        if "history" in parts:
+            self._whole_from_ms, self._backfill.entered_from_ms, pending = json.loads(parts["history"])
+            self._backfill.restore(pending)
+
+    def _due(self, time_ms: int) -> list[tuple[int, list[Span]]]:
+        """The ends up to this time at which some window has rows, and all of its rows."""
+        engine, due = self._engine, defaultdict[int, list[Span]](list)
+        after_ms = LONG_AGO_MS if engine.now_ms is None else engine.now_ms
+        steps_ms = {window: step_ms(window.span, engine.period_ms) for window in engine.windows.values()}
+        if all(time_ms // each <= after_ms // each for each in steps_ms.values()):
+            return []
+        engine.review(self._label_time(after_ms))  # which puts the newest rows in their panes
+        if engine.now_ms is None:  # events may be dated well before their records
+            finest = min(steps_ms, key=lambda window: window.span.pane_ms)
+            self._whole_from_ms = min([self._whole_from_ms, *finest.pane_starts_ms])
+        for window, every_ms in steps_ms.items():
+            first_ms = max(after_ms + 1, max(self._whole_from_ms, window.since_ms) + window.span.length_ms)
+            for end_ms in ends_holding(window.pane_starts_ms, window.span.length_ms, every_ms):
+                if first_ms <= end_ms <= time_ms:
+                    due[end_ms].append(window.span)
+        return sorted(due.items())
+
+    def _await_studies(self, learn: Callable[[], None]) -> None:
+        """A version that is new, or just restored, cannot be evaluated before its first study."""
+        deadline_s = time.monotonic() + min(_STUDY_PATIENCE_S, self._allowance.for_windows_s(is_urgent=True))
+        while (unstudied := self._unstudied()) - self._awaited and time.monotonic() < deadline_s:
+            with self._allowance.spending():
+                learn()
+                time.sleep(0.005)
+        self._awaited = unstudied
+
+    def _unstudied(self) -> set[str]:
+        return {name for name in self._model.versions() if self._engine.version(name).lesson is None}
+
+    def _record(self, due: list[tuple[int, list[Span]]], is_catching_up: bool) -> None:
+        clock, recent_ms = self._allowance.clock, now_ms() - _RECENT_MS
+        is_owed = not is_catching_up and clock() - self._stopped_s > _OWED_AFTER_S
+        place = 0
+        while (left := len(due) - place) > 0:
+            spare_s = self._allowance.for_windows_s(not is_catching_up or due[place][0] > recent_ms)
+            if spare_s > 0:  # the last end is always among those chosen
+                passed = min(left, max(1, ceil(left * self._stop_cost_s / spare_s))) - 1
+            elif is_owed:
+                passed = left - 1
+            else:
+                self.skipped, place = self.skipped + 1, place + 1
+                continue
+            started_s = clock()
+            with self._allowance.spending():
+                self._stop_at(*due[place + passed])
+            self._stopped_s, place, self.skipped = clock(), place + passed + 1, self.skipped + passed
+            self._stop_cost_s += (self._stopped_s - started_s - self._stop_cost_s) / 8
+
+    def _stop_at(self, end_ms: int, spans: list[Span]) -> None:
+        model, engine = self._model, self._engine
+        engine.advance(end_ms - 1, self._label_time(end_ms - 1))
+        for span in spans:
+            withheld = model.rejection(span.name)
+            for version in sorted(set(model.versions()) - self._unstudied()):
+                if len(engine.counts(Series(version), span.name)) or withheld:
+                    whole = model.evaluate(Series(version), span.name, withheld)
+                    self._writer.add(self._new(replace(whole, realized=self._backfill.realized(version, span, end_ms))))
+                    self._queue_segments(whole, span, withheld)
+
+    def _queue_segments(self, whole: Evaluation, span: Span, withheld: Withheld | None) -> None:
+        if whole.end_ms % span.length_ms or self._waiting_segments > _MOST_WAITING_SEGMENTS:
+            return
+        every = [series for series in self._engine.series.ids if series.segment]
+        own = sorted(series for series in every if series.version == whole.series.version)
+        if own and not whole.end_ms % segment_step_ms(span, len(every)):
+            later, calibrator = self._model.assessor.segments_later(whole, own, withheld), whole.calibrator
+            self._segments.append(replace(each, calibrator=calibrator) for each in later)
+            self._waiting_segments += len(own)
+
+    def _new(self, made: Evaluation) -> list[Change]:
+        is_empty = made.status == Status.NO_DATA or (made.series.segment and not made.predictions)
+        return [] if is_empty else [NewEvaluation(self._source, made.lightened())]
