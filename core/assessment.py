@@ -1,6 +1,6 @@
 """From the engine's counts and what has been learned, to an evaluation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from core.belief import Belief
@@ -36,30 +36,47 @@ class Assessor:
 
     def evaluate(self, series: Series, window: str, withheld: Withheld | None = None) -> Evaluation:
         """A segment is judged by the belief of its version's latest evaluation."""
-        layout, counts = self._engine.layout, self._engine.counts(series, window)
-        cells = layout.cells(counts)
-        evaluation = Evaluation(self._model, series, window, self._engine.windows[window].end_ms, cells.rows)
+        engine = self._engine
+        counts, end_ms = engine.counts(series, window), engine.windows[window].end_ms
         if series.segment:
             if (series.version, window) not in self._outlooks:
                 self.evaluate(Series(series.version), window, withheld)
-            outlook = self._outlooks[series.version, window]
-            usable = counts if outlook.trusts_labels or not self._engine.expects_labels else layout.unlabelled(counts)
-        else:
-            version = self._engine.version(series.version)
-            trusts_labels = self._trusts_labels(window, version, cells)
-            evaluation = self._with_evidence(evaluation, version, cells, trusts_labels)
-            outlook, usable = self._outlook(series, window, counts, cells, trusts_labels)
-            known = self._engine.series.versions()
-            self._outlooks = {key: each for key, each in self._outlooks.items() if key[0] in known}
-            self._outlooks[series.version, window] = outlook
-        belief = withheld or (outlook.belief if cells.rows else _NO_DATA)
-        if isinstance(belief, Withheld):
+            return self._of_segment(series, window, end_ms, counts, self._outlooks[series.version, window], withheld)
+        cells, version = engine.layout.cells(counts), engine.version(series.version)
+        trusts_labels = self._trusts_labels(window, version, cells)
+        evaluation = Evaluation(self._model, series, window, end_ms, cells.rows)
+        evaluation = self._with_evidence(evaluation, version, cells, trusts_labels)
+        outlook, usable = self._outlook(series, window, counts, cells, trusts_labels)
+        known = engine.series.versions()
+        self._outlooks = {key: each for key, each in self._outlooks.items() if key[0] in known}
+        self._outlooks[series.version, window] = outlook
+        if isinstance(belief := withheld or outlook.belief, Withheld):
             return replace(evaluation, withheld=belief)
-        cells = cells if usable is counts else layout.cells(usable)
-        findings = find(cells, belief, self._of_segments if series.segment else self.questions)
-        if not findings.confusion:
-            return replace(evaluation, withheld=Withheld(Status.NO_DATA, "every row in the window has a weight of 0"))
-        return replace(evaluation, findings=findings, basis=None if series.segment else Basis(layout, usable, belief))
+        cells = cells if usable is counts else engine.layout.cells(usable)
+        return _estimated(
+            replace(evaluation, basis=Basis(engine.layout, usable, belief)), cells, belief, self.questions
+        )
+
+    def segments_later(
+        self, whole: Evaluation, segments: Sequence[Series], withheld: Withheld | None
+    ) -> Iterator[Evaluation]:
+        """The segments of a version that was just evaluated. Each is worked out when asked for, as its window is now."""
+        engine, outlook = self._engine, self._outlooks[whole.series.version, whole.window]
+        total, ids = engine.windows[whole.window].total, list(map(engine.series.id_of, segments))
+        return (
+            self._of_segment(series, whole.window, whole.end_ms, engine.layout.of_series(total, id_), outlook, withheld)
+            for series, id_ in zip(segments, ids, strict=True)
+        )
+
+    def _of_segment(
+        self, series: Series, window: str, end_ms: int, counts: Counts, outlook: _Outlook, withheld: Withheld | None
+    ) -> Evaluation:
+        layout, keeps_labels = self._engine.layout, outlook.trusts_labels or not self._engine.expects_labels
+        cells = layout.cells(counts if keeps_labels else layout.unlabelled(counts))
+        evaluation = Evaluation(self._model, series, window, end_ms, cells.rows)
+        if isinstance(belief := withheld or (outlook.belief if cells.rows else _NO_DATA), Withheld):
+            return replace(evaluation, withheld=belief)
+        return _estimated(evaluation, cells, belief, self._of_segments)
 
     def _outlook(
         self, series: Series, name: str, counts: Counts, cells: Cells, trusts_labels: bool
@@ -102,3 +119,11 @@ class Assessor:
         if trusts_labels and (found := version.realized(cells, window.start_ms, window.end_ms, metrics)):
             return found
         return version.latest_realized(window.span.length_ms, self._engine.now_ms or 0, metrics)
+
+
+def _estimated(evaluation: Evaluation, cells: Cells, belief: Belief, questions: Questions) -> Evaluation:
+    if (findings := find(cells, belief, questions)).confusion:
+        return replace(evaluation, findings=findings)
+    return replace(
+        evaluation, basis=None, withheld=Withheld(Status.NO_DATA, "every row in the window has a weight of 0")
+    )

@@ -42,6 +42,11 @@ class Window:
         return self._covered.stop * self.span.pane_ms
 
     @property
+    def pane_starts_ms(self) -> list[int]:
+        """Of the panes that have rows, covered or waiting."""
+        return [index * self.span.pane_ms for index in self._panes]
+
+    @property
     def waiting_bytes(self) -> int:
         return sum(pane.size_bytes for index, pane in self._panes.items() if index >= self._covered.stop)
 

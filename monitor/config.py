@@ -13,7 +13,9 @@ from consumers.schema import CLASS, MOST_CLASSES, Fields, steps
 from core.checks.settings import Check
 from core.durations import duration_ms
 from core.errors import InputError
+from monitor.history.settings import HistorySettings
 from monitor.topic_settings import Labels, Predictions
+from monitor.triggers.settings import TriggerSettings
 
 DEFAULT_LISTEN = "127.0.0.1:8490"
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
@@ -35,6 +37,7 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     best_threshold_for: tuple[str, ...] = ()
     checks: dict[str, Check] = field(default_factory=dict)
     default_checks: bool | None = None
+    tags: dict[str, str] = field(default_factory=dict)
     refit: bool = True
     refit_every: str | None = None
     max_versions: Annotated[int, Meta(ge=1)] = 100
@@ -72,6 +75,8 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     listen: str = DEFAULT_LISTEN
     state: str = "state"
     calibrators: str | None = None
+    history: HistorySettings = field(default_factory=HistorySettings)
+    triggers: TriggerSettings = field(default_factory=TriggerSettings)
 
     def __post_init__(self) -> None:
         listen_address(self.listen)

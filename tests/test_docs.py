@@ -33,6 +33,7 @@ def unnamed(names, text):
 @pytest.mark.parametrize("text", examples("toml"))
 def test_toml_examples_load(text, tmp_path, monkeypatch):
     monkeypatch.setenv("KAFKA_PASSWORD", "example")
+    monkeypatch.setenv("WEBHOOK_SECRET", "A" * 44)
     (path := tmp_path / "monitor.toml").write_text(text)
     assert config.load_config(path).models
 

@@ -36,6 +36,7 @@ class Ledger:
         self.is_echo = False
         self.lost = 0  # labels that were never used, as their period was no longer kept
         self.revision = 0  # rises whenever a period changes
+        self.changed: set[int] = set()  # the starts of periods that have changed, until someone clears it
         self.periods: dict[int, Period] = {}  # by start
         self._changes: dict[int, Counts] = {}
         self._own_labels = Counts.empty(layout.measures)  # all that came within predictions
@@ -43,11 +44,11 @@ class Ledger:
         self._starts_ms: Ints = np.zeros(0, np.int64)
         self._summaries: Floats = np.zeros((0, 1 + layout.classes))
         self._verdicts = np.zeros(0, np.int8)
-        self._retired_until_ms = LONG_AGO_MS
+        self.retired_until_ms = LONG_AGO_MS
         self._bytes = 0
 
     def add(self, start_ms: int, change: Counts) -> None:
-        if start_ms >= self._retired_until_ms:
+        if start_ms >= self.retired_until_ms:
             self._changes[start_ms] = self._changes[start_ms] + change if start_ms in self._changes else change
         else:
             self.lost += int(self.layout.rows_and_labels(change)[_BY_CLASS].sum())
@@ -83,7 +84,7 @@ class Ledger:
             np.c_[self._verdicts == 0, self._labelled(), self._summaries[:, _ROWS]].cumsum(0), [(1, 0), (0, 0)]
         )
         unusable, labelled, rows = (so_far[1:] - so_far[firsts]).T
-        is_whole = (ends_ms <= now_ms + 1) & (ends_ms - length_ms >= self._retired_until_ms)
+        is_whole = (ends_ms <= now_ms + 1) & (ends_ms - length_ms >= self.retired_until_ms)
         fitting = ends_ms[is_whole & (unusable == 0) & has_enough(labelled, rows) & (self._labelled() > 0)]
         return int(fitting[-1]) if len(fitting) else None
 
@@ -95,7 +96,7 @@ class Ledger:
     def stored(self, prefix: str) -> dict[str, bytes]:
         """As of the last review."""
         parts = {
-            f"{prefix}/ledger/retired_until": str(self._retired_until_ms).encode(),
+            f"{prefix}/ledger/retired_until": str(self.retired_until_ms).encode(),
             f"{prefix}/ledger/lost": str(self.lost).encode(),
             f"{prefix}/ledger/own_labels": self._own_labels.pack(),
         }
@@ -107,7 +108,7 @@ class Ledger:
     def restore(self, parts: dict[str, dict[str, bytes]]) -> None:
         """From the parts by kind, and then by the rest of their names."""
         self.history.restore(parts.get("history", {}))
-        self._retired_until_ms, self.lost = (int(parts["ledger"][name]) for name in ("retired_until", "lost"))
+        self.retired_until_ms, self.lost = (int(parts["ledger"][name]) for name in ("retired_until", "lost"))
         self._note_own_labels(Counts.unpack(parts["ledger"]["own_labels"], self.layout.measures))
         heads = {tuple(map(int, name.split("/"))): head for name, head in parts.get("head", {}).items()}
         for (start_ms, verdict), head in sorted(heads.items()):
@@ -137,6 +138,7 @@ class Ledger:
     def _put(self, period: Period, newly_usable: Counts) -> None:
         old, self.periods[period.start_ms] = self.periods.get(period.start_ms), period
         self._bytes += period.size_bytes - (old.size_bytes if old else 0)
+        self.changed.add(period.start_ms)
         self.history.add(period.start_ms, period.start_ms + self.period_ms, newly_usable)
 
     def _note_own_labels(self, change: Counts) -> None:
@@ -162,9 +164,10 @@ class Ledger:
             if has_room and start_ms + self.period_ms > kept_from_ms:
                 break
             period = self.periods.pop(start_ms)
+            self.changed.discard(start_ms)
             self._bytes -= period.size_bytes
             self.lost += 0 if has_room or period.verdict else int(period.summary[_BY_CLASS].sum())
-            self._retired_until_ms, retired = start_ms + self.period_ms, retired + 1
+            self.retired_until_ms, retired = start_ms + self.period_ms, retired + 1
         self._starts_ms, self._summaries = self._starts_ms[retired:], self._summaries[retired:]
         self._verdicts = self._verdicts[retired:]
 
