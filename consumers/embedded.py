@@ -13,12 +13,13 @@ _WARNINGS_AND_WORSE = 4  # at the default level, it announces itself on the term
 
 
 class EmbeddedBroker:
-    """Serves until it is closed."""
+    """Serves until it is closed. `send` writes to the first topic."""
 
-    def __init__(self, topic: str) -> None:
+    def __init__(self, topic: str, *other_topics: str) -> None:
         self._topic = topic
         self._producer = Producer({"test.mock.num.brokers": 1, "log_level": _WARNINGS_AND_WORSE})
-        (broker,) = self._producer.list_topics(topic, _TIMEOUT_S).brokers.values()  # asking creates the topic
+        for each in topic, *other_topics:  # asking creates it
+            (broker,) = self._producer.list_topics(each, _TIMEOUT_S).brokers.values()
         self.address = f"{broker.host}:{broker.port}"
 
     def send(self, values: Iterable[bytes]) -> None:

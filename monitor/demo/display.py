@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 import numpy as np
 from rich.console import Console, Group
@@ -13,71 +12,77 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from core.estimation import Estimate
+from core.checks.reading import CheckState
+from monitor.demo.frame import Frame
+from monitor.demo.traffic import LABEL_DELAY_S, TRIGGERS
 
 _TITLES = {"accuracy": "Accuracy", "roc_auc": "ROC AUC", "f1": "F1"}
+_ALARMS = {CheckState.FIRING: "bold red", CheckState.PENDING: "yellow"}
 _BLOCKS = "▁▂▃▄▅▆▇█"
-_CHART_RANGE = 0.76, 0.90
-_CHART_WIDTH = 56
+_CHART_RANGE = 0.78, 0.90
+_CHART_WIDTH = 54
 _PANEL_WIDTH = 80
 
 
-@dataclass(frozen=True)
-class Reading:
-    elapsed_s: float
-    drift: float
-    window: str
-    predictions: int
-    estimated: dict[str, Estimate]
-    true: dict[str, float]
-
-
 @contextmanager
-def showing(console: Console) -> Iterator[Callable[[Reading], None]]:
-    """Yields the function to call with each new reading."""
+def showing(console: Console) -> Iterator[Callable[[Frame], None]]:
+    """Yields the function to call with each new frame."""
     if not console.is_interactive:
-        yield lambda reading: console.out(_line(reading), highlight=False)
+        yield lambda frame: console.out(_line(frame), highlight=False)
         return
-    history: deque[Reading] = deque(maxlen=_CHART_WIDTH)
+    history: deque[Frame] = deque(maxlen=_CHART_WIDTH)
     with Live(console=console, auto_refresh=False) as live:
 
-        def show(reading: Reading) -> None:
-            history.append(reading)
+        def show(frame: Frame) -> None:
+            history.append(frame)
             live.update(_panel(history), refresh=True)
 
         yield show
 
 
-def _line(reading: Reading) -> str:
-    metrics = (f"{name} {reading.estimated[name].value:.3f} (true {reading.true[name]:.3f})" for name in _TITLES)
-    return f"{reading.elapsed_s:3.0f} s  drift {reading.drift:4.0%}  estimated {'  '.join(metrics)}"
+def _line(frame: Frame) -> str:
+    metrics = "  ".join(f"{name} {frame.estimated[name].value:.3f} (true {frame.true[name]:.3f})" for name in _TITLES)
+    alarms = "  ".join(alarm.plain for alarm in _alarms(frame))
+    return (
+        f"{frame.elapsed_s:3.0f} s  drift {frame.drift:4.0%}  estimated {metrics}  triggers {frame.triggers}  {alarms}"
+    )
 
 
-def _panel(history: Sequence[Reading]) -> Panel:
+def _alarms(frame: Frame) -> list[Text]:
+    named = {state: [name for name, each in frame.checks.items() if each == state] for state in _ALARMS}
+    alarms = [Text(f"{state}: {', '.join(names)}", _ALARMS[state]) for state, names in named.items() if names]
+    return alarms or [Text("no check is firing", "green")]
+
+
+def _panel(history: Sequence[Frame]) -> Panel:
     latest = history[-1]
-    title = f"{latest.predictions:,} predictions in the last {latest.window}"
-    body = Group(_table(latest), "", _charts(history))
+    title = f"{latest.predictions:,} predictions in the last {latest.window}, none with a label yet"
+    body = Group(_table(latest), "", _details(history))
     return Panel(body, title=title, subtitle="Ctrl-C stops", width=_PANEL_WIDTH, padding=(1, 2))
 
 
-def _table(reading: Reading) -> Table:
-    table = Table("", "Estimated, with no labels", "95% interval", "True", box=None, padding=(0, 3, 0, 0))
+def _table(frame: Frame) -> Table:
+    headings = "Estimated", "95% interval", "True", f"By labels, {LABEL_DELAY_S} s late"
+    table = Table("", *headings, box=None, padding=(0, 3, 0, 0))
     for name, title in _TITLES.items():
-        value, lower, upper = reading.estimated[name]
-        true = reading.true[name]
-        table.add_row(title, f"[bold cyan]{value:.3f}", f"{lower:.3f} to {upper:.3f}", f"[green]{true:.3f}")
+        (value, lower, upper), true = frame.estimated[name], frame.true[name]
+        realized = f"[magenta]{frame.realized[name]:.3f}" if name in frame.realized else "[dim]not yet"
+        table.add_row(title, f"[bold cyan]{value:.3f}", f"{lower:.3f} to {upper:.3f}", f"[green]{true:.3f}", realized)
     return table
 
 
-def _charts(history: Sequence[Reading]) -> Table:
-    charts = Table.grid(padding=(0, 2))
-    charts.add_row("Accuracy, est.", _sparkline((each.estimated["accuracy"].value for each in history), "cyan"))
-    charts.add_row("Accuracy, true", _sparkline((each.true["accuracy"] for each in history), "green"))
-    drift = ProgressBar(1, history[-1].drift, _CHART_WIDTH, complete_style="red", finished_style="red")
-    charts.add_row("Input drift", drift)
-    return charts
+def _details(history: Sequence[Frame]) -> Table:
+    rows, latest = Table.grid(padding=(0, 2)), history[-1]
+    rows.add_row("Accuracy, est.", _sparkline((each.estimated["accuracy"].value for each in history), "cyan"))
+    rows.add_row("Accuracy, true", _sparkline((each.true["accuracy"] for each in history), "green"))
+    rows.add_row("Accuracy, labels", _sparkline((each.realized.get("accuracy") for each in history), "magenta"))
+    rows.add_row("Input drift", ProgressBar(1, latest.drift, _CHART_WIDTH, complete_style="red", finished_style="red"))
+    rows.add_row("By channel, est.", "   ".join(f"{name} {each:.3f}" for name, each in sorted(latest.channels.items())))
+    rows.add_row("Checks", Group(*_alarms(latest)))
+    rows.add_row("Triggers", f"{latest.triggers} to {TRIGGERS}")
+    return rows
 
 
-def _sparkline(values: Iterable[float], style: str) -> Text:
-    heights = np.interp(list(values), _CHART_RANGE, (0, len(_BLOCKS) - 1))
-    return Text("".join(_BLOCKS[round(height)] for height in heights), style)
+def _sparkline(values: Iterable[float | None], style: str) -> Text:
+    heights = (each and np.interp(each, _CHART_RANGE, (0, len(_BLOCKS) - 1)) for each in values)
+    return Text("".join(" " if height is None else _BLOCKS[round(height)] for height in heights), style)

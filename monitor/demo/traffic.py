@@ -1,38 +1,53 @@
-"""Sends the model's scores to the broker, and keeps back the labels that the monitor never sees."""
+"""Sends the model's scores at once, and their labels well after the rows have left the shortest window."""
 
 import time
 from collections import deque
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+from confluent_kafka import Producer
 from sklearn import metrics
 
-from consumers.embedded import EmbeddedBroker
-from monitor.demo.scenario import Scenario, Scored, drift_at
+from monitor.demo.scenario import CHANNELS, Scenario, Scored
 
+PREDICTIONS, LABELS, TRIGGERS = TOPICS = "demo-predictions", "demo-labels", "demo-triggers"
 VERSION = "v1"
 THRESHOLD = 0.5
+LABEL_DELAY_S = 15
 
-_BURST_ROWS = 200
-_BURSTS_KEPT = 600
+_BURST_ROWS = 150
+
+
+class _Burst(NamedTuple):
+    sent_ms: int
+    rows: Scored
+
+    @property
+    def ids(self) -> list[str]:
+        return [f"{self.sent_ms}-{number}" for number in range(len(self.rows.scores))]
 
 
 class Traffic:
-    def __init__(self, scenario: Scenario, broker: EmbeddedBroker) -> None:
-        self.drift = 0.0
-        self._scenario, self._broker = scenario, broker
-        self._sent: deque[tuple[int, Scored]] = deque(maxlen=_BURSTS_KEPT)
+    def __init__(self, scenario: Scenario, producer: Producer) -> None:
+        self._scenario, self._producer = scenario, producer
+        self._unlabelled: deque[_Burst] = deque()
 
-    def send_burst(self, elapsed_s: float) -> None:
-        self.drift, now_ms = drift_at(elapsed_s), time.time_ns() // 1_000_000
-        burst = self._scenario.score_new_rows(_BURST_ROWS, self.drift)
-        messages = ({"timestamp": now_ms, "version": VERSION, "score": score} for score in burst.scores.tolist())
-        self._broker.send(map(msgspec.json.encode, messages))
-        self._sent.append((now_ms, burst))
+    def send_burst(self, drift: float) -> None:
+        now_ms = time.time_ns() // 1_000_000
+        self._send_predictions(_Burst(now_ms, self._scenario.score_new_rows(_BURST_ROWS, drift)))
+        while now_ms - self._unlabelled[0].sent_ms >= LABEL_DELAY_S * 1000:
+            self._send_labels(self._unlabelled.popleft())
 
-    def true_metrics(self, since_ms: int, rows: int) -> dict[str, float]:
-        """Of the first `rows` sent since then: those that the monitor's window held when it was evaluated."""
-        bursts = [burst for sent_ms, burst in self._sent if sent_ms >= since_ms]
+    def true_metrics(self, since_ms: int, rows: int) -> dict[str, float] | None:
+        """Of the first `rows` sent since then: those that the monitor's window held when it was evaluated.
+
+        None if the labels of some have been sent.
+        """
+        bursts = [burst.rows for burst in self._unlabelled if burst.sent_ms >= since_ms]
+        if not bursts or since_ms < self._unlabelled[-1].sent_ms - LABEL_DELAY_S * 1000:
+            return None
         scores = np.concatenate([burst.scores for burst in bursts])[:rows]
         labels = np.concatenate([burst.labels for burst in bursts])[:rows]
         return {
@@ -40,3 +55,18 @@ class Traffic:
             "roc_auc": metrics.roc_auc_score(labels, scores),
             "f1": metrics.f1_score(labels, scores >= THRESHOLD),
         }
+
+    def _send_predictions(self, burst: _Burst) -> None:
+        shared = {"timestamp": burst.sent_ms, "version": VERSION}
+        rows = zip(burst.ids, burst.rows.scores.tolist(), burst.rows.channels, strict=True)
+        self._send(PREDICTIONS, (shared | {"id": i, "score": score, "channel": CHANNELS[c]} for i, score, c in rows))
+        self._unlabelled.append(burst)
+
+    def _send_labels(self, burst: _Burst) -> None:
+        rows = zip(burst.ids, burst.rows.labels.tolist(), strict=True)
+        self._send(LABELS, ({"id": i, "label": label} for i, label in rows))
+
+    def _send(self, topic: str, messages: Iterable[dict[str, Any]]) -> None:
+        for message in messages:
+            self._producer.produce(topic, msgspec.json.encode(message))
+        self._producer.poll(0)
