@@ -8,12 +8,14 @@ if TYPE_CHECKING:
     from core.estimation import Estimate
     from monitor.api import Performance, estimate
     from monitor.spline_calibrator import SplineCalibrator
+    from monitor.xray.model_xray import ModelXRay
 
-__all__ = ["Estimate", "InputError", "Performance", "SplineCalibrator", "estimate"]
+__all__ = ["Estimate", "InputError", "ModelXRay", "Performance", "SplineCalibrator", "estimate"]
 
 _HOMES = {
     "Estimate": "core.estimation",
     "InputError": "core.errors",
+    "ModelXRay": "monitor.xray.model_xray",
     "Performance": "monitor.api",
     "SplineCalibrator": "monitor.spline_calibrator",
     "estimate": "monitor.api",
