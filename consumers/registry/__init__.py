@@ -1,0 +1,1 @@
+"""Binary payloads: Avro and Protobuf through Confluent Schema Registry, and the Open Inference Protocol."""
