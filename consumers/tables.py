@@ -1,11 +1,9 @@
 """CSV, JSON Lines and Parquet files, as batches of columns."""
 
-import glob
-import io
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -14,10 +12,13 @@ import pyarrow as pa
 
 from consumers.json_decoder import JsonDecoder
 from consumers.schema import escaped
-from consumers.validation import Reason, Records
+from consumers.storage import BATCH_ROWS, open_bytes, open_seekable, open_text
+from consumers.validation import Records
 from core.errors import InputError
 
-_BATCH_ROWS = 100_000
+_BATCH_CHARACTERS, _LONGEST_LINE = 2 << 20, 64 << 20
+_NAMING_LINES = 1000
+_OTHER_FORMATS = {b"PK\x03\x04": "a workbook or an archive", b"\xd0\xcf\x11\xe0": "a workbook", b"Obj\x01": "Avro"}
 
 
 class Table(Protocol):
@@ -27,89 +28,61 @@ class Table(Protocol):
     def batches(self, names: Sequence[str]) -> Iterator[Records]: ...
 
 
-def open_table(path: Path) -> Table:
-    if not path.is_file():
-        raise InputError(f"{path} is not a file" if path.exists() else f"{path} does not exist")
-    if not path.stat().st_size:
-        raise InputError(f"{path} is empty")
-    suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
-    if suffixes & {".parquet", ".pq"}:
-        return _Parquet(path)
-    if suffixes & {".jsonl", ".ndjson", ".json"}:
-        return _JsonLines(path)
-    if suffixes & {".csv", ".tsv", ".txt"}:
-        return _Csv(path)
-    raise InputError(f"cannot tell the format of {path}: its name must end in .csv, .jsonl or .parquet")
+def open_table(path: Path, is_known: Callable[[str], bool]) -> Table:
+    """The content says which format it is. Known names tell a header from a title above it."""
+    with open_bytes(path) as stream:
+        magic = stream.read(4)
+    if magic == b"PAR1":
+        return Parquet(path)
+    if magic in _OTHER_FORMATS:
+        raise InputError(f"{path} is {_OTHER_FORMATS[magic]}; save it as CSV, JSON Lines or Parquet")
+    with open_text(path) as text:
+        if text.read(1000).lstrip().startswith(("{", "[{", "[[", "[\n")) or {".jsonl", ".ndjson"} & {*path.suffixes}:
+            return JsonLines(path)
+    from consumers.csv_table import CsvTable  # DuckDB is slow to import
+
+    return CsvTable(path, is_known)
 
 
-class _Parquet:
+class Parquet:
     may_add_columns = False
 
     def __init__(self, path: Path) -> None:
         from pyarrow.parquet import ParquetFile
 
-        self._file = ParquetFile(path)
+        self._file = ParquetFile(open_seekable(path), buffer_size=1 << 20, pre_buffer=False)
         self.names = _flat(self._file.schema_arrow.empty_table()).column_names
 
     def batches(self, names: Sequence[str]) -> Iterator[Records]:
+        for table in map(_flat, self._tables(names)):
+            yield Records({name: _plain(table[name]) for name in names}, np.zeros(len(table), np.int8))
+
+    def _tables(self, names: Sequence[str]) -> Iterator[pa.Table]:
         tops = [top for top in self._file.schema_arrow.names if any(f"{n}.".startswith(f"{top}.") for n in names)]
-        for batch in self._file.iter_batches(_BATCH_ROWS, columns=tops):
-            yield _records(_flat(pa.table(batch)), names)
+        return map(pa.table, self._file.iter_batches(BATCH_ROWS, columns=tops, use_threads=False))
 
 
-class _Csv:
-    """Every column is read as text, so that one odd value cannot change how the others are read."""
-
-    may_add_columns = False
-
-    def __init__(self, path: Path) -> None:
-        import duckdb
-
-        self._path = path
-        self._connection = duckdb.connect(config={"autoinstall_known_extensions": False})
-        options: dict[str, Any] = {"all_varchar": True, "header": True, "store_rejects": True, "comment": ""}
-        options |= {"quotechar": '"', "escapechar": '"'}  # left to guess, it misses quotes that start late in a file
-        # DuckDB would take the name as a pattern, and a folder such as `score=1` as a column.
-        self._relation = self._connection.read_csv(glob.escape(str(path)), hive_partitioning=False, **options)
-        self.names = self._relation.columns
-
-    def batches(self, names: Sequence[str]) -> Iterator[Records]:
-        quoted = ", ".join('"{}"'.format(name.replace('"', '""')) for name in names)
-        for batch in self._relation.project(quoted).to_arrow_reader(_BATCH_ROWS):
-            yield _records(pa.table(batch), names)
-        self._refuse_if_fault_spreads()
-        query = "select count(distinct line), min(line), arg_min(error_message, line) from reject_errors"
-        ((broken, line, fault),) = self._connection.execute(query).fetchall()
-        if broken:
-            example = {Reason.MALFORMED: (-1, f"line {line}: {fault}")}
-            yield Records({}, np.full(broken, Reason.MALFORMED, np.int8), example)
-
-    def _refuse_if_fault_spreads(self) -> None:
-        """An open quote swallows the lines after it, and a wrong encoding drops every row of some segments."""
-        query = "select line, error_message from reject_errors where error_type in (?, ?) order by line"
-        if found := self._connection.execute(query, ["UNQUOTED VALUE", "INVALID ENCODING"]).fetchone():
-            raise InputError(f"cannot read {self._path}, line {found[0]}: {found[1]}")
-
-
-class _JsonLines:
+class JsonLines:
     may_add_columns = True
 
     def __init__(self, path: Path) -> None:
         self._path = path
         found: dict[str, None] = {}
-        for line in islice(self._lines(), 1000):
+        for line in islice(chain.from_iterable(self._lines()), _NAMING_LINES):
             with suppress(ValueError, RecursionError):
                 found |= dict.fromkeys(_leaves(json.loads(line), ""))
+        if not found:
+            raise InputError(f"{path} is not JSON Lines: each line must hold one whole record")
         self.names = list(found)
 
     def batches(self, names: Sequence[str]) -> Iterator[Records]:
-        decoder, lines = JsonDecoder(names), self._lines()
-        while batch := list(islice(lines, _BATCH_ROWS // 5)):
-            yield decoder.decode(batch)
+        return map(JsonDecoder(names).decode, self._lines())
 
-    def _lines(self) -> Iterator[bytes]:
-        with io.BufferedReader(pa.input_stream(self._path)) as stream:
-            yield from filter(bytes.strip, stream)
+    def _lines(self) -> Iterator[list[bytes]]:
+        with open_text(self._path) as text:
+            while batch := text.read(_BATCH_CHARACTERS) + text.readline(_LONGEST_LINE):
+                if lines := list(filter(bytes.strip, batch.encode().split(b"\n"))):
+                    yield lines
 
 
 def _leaves(value: Any, path: str) -> Iterator[str]:
@@ -129,7 +102,7 @@ def _flat(table: pa.Table) -> pa.Table:
     return table
 
 
-def _records(table: pa.Table, names: Sequence[str]) -> Records:
-    columns = {name: table[name].combine_chunks() for name in names}
-    plain = {name: c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for name, c in columns.items()}
-    return Records(plain, np.zeros(len(table), np.int8))
+def _plain(column: pa.ChunkedArray) -> pa.Array:
+    whole = column.combine_chunks()
+    whole = whole.dictionary_decode() if pa.types.is_dictionary(whole.type) else whole
+    return whole.cast(pa.string()) if pa.types.is_string_view(whole.type) else whole

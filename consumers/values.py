@@ -15,6 +15,13 @@ from core.bins import Floats, Ints, Mask
 from core.rows import Categories
 
 LONGEST_NAME = 200
+NO_LABEL = ("", "nan", "null", "na", "none")
+_SYNONYMS = {
+    **dict.fromkeys(("true", "yes", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"), "1"),
+    **dict.fromkeys(("false", "no", "falsch", "faux", "falso", "onwaar"), "0"),  # spreadsheets translate booleans
+    **dict.fromkeys(("n/a", "#n/a", "<na>", "\\n"), "na"),
+}
+MISSING = (*NO_LABEL, *(name for name, meaning in _SYNONYMS.items() if meaning == "na"))
 _NAN = "nan"  # as text, which is what it becomes beside values of other types
 _LIKELY_TYPES = {str: pa.string(), float: pa.float64()}  # spares Arrow a pass to find out
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
@@ -112,7 +119,7 @@ def canonical_label(text: str) -> str:
     folded = text.strip().casefold()
     if re.match(_NUMBER, number := folded.replace(",", "."), re.ASCII) and not folded.isdigit():
         return _text_of(float(number))
-    return {"true": "1", "false": "0", "yes": "1", "no": "0"}.get(folded, folded)
+    return _SYNONYMS.get(folded, folded)
 
 
 def _hides_booleans(column: pa.Array, values: Sequence[Any]) -> bool:

@@ -6,12 +6,14 @@ from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 from msgspec.structs import replace
 
 from consumers.schema import BINARY, Schema
 from core.calibrator import Calibrator
 from core.errors import InputError
 from core.held_out import FOLDS, held_out_probabilities, quality
+from core.labels.rejoin import own_labels
 from core.learning import Reference
 from core.rows import Rows
 from core.spline_fit import SplineSettings, fit_rows
@@ -110,6 +112,7 @@ def _about_classes(schema: Schema) -> str:
 
 
 def _held_out_report(rows: Rows, schema: Schema, settings: SplineSettings) -> Iterator[str]:
+    rows = rows[np.lexsort((own_labels(rows), *rows.scores.T))]  # so that the folds do not depend on the file's order
     assert rows.labels is not None
     try:
         held_out = held_out_probabilities(rows.scores, rows.labels, schema.classes, rows.weights, settings)

@@ -8,14 +8,18 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace as replace_fields
 
-from consumers.files import classes_in, read_rows, without
+from consumers.file_rows import FileRows
+from consumers.files import classes_in, has_columns, read_rows
 from consumers.schema import BINARY, Fields, Schema
 from consumers.validation import Reason
 from core.errors import InputError
 from core.rows import UNKNOWN, Rows
 from monitor.config import Model
+from monitor.reference_sample import Sample
 
 log = logging.getLogger(__name__)
+
+MOST_ROWS, MOST_SCORES = 2_000_000, 10_000_000  # that are kept of a reference
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,19 +47,14 @@ def read_reference(path: Path, schema: Schema, version: str | None = None) -> li
     """One for each model version that the file names, unless `version` says whose it is.
 
     Rows with no score or no label are left out. Any other fault is refused: it may be a sign that the rest mislead.
+    The logged decision is kept where the file has it, and the segments where it has them all.
     """
-    schema = replace(schema, fields=replace_fields(schema.fields, label=schema.fields.label or "label"))
-    found = read_rows(path, replace(without(schema, "id", "prediction"), segments=()), needs=("label",))
-    if faults := [fault for reason, fault in found.examples.items() if reason != Reason.MISSING_SCORE]:
-        raise InputError(f"{path}, {faults[0]}")
-    labelled = np.zeros(0, int) if found.rows.labels is None else np.flatnonzero(found.rows.labels != UNKNOWN)
-    if not len(labelled):
-        raise InputError(f"{path} has no row with both a score and a label")
-    if skipped := len(found.rejected_reasons) + len(found.rows) - len(labelled):
-        log.warning("%s: left out %d rows that lack a score or a label", path, skipped)
-    if schema.positive is not None and not np.any(found.rows.labels == 1):
+    schema = replace(schema, fields=replace_fields(schema.fields, id=None, label=schema.fields.label or "label"))
+    if schema.segments and not has_columns(path, schema, *zip(schema.segments, strict=True)):
+        schema = replace(schema, segments=())
+    by_version = _labelled(read_rows(path, schema, needs=("label",)), schema)
+    if schema.positive is not None and not any(np.any(rows.labels == 1) for rows in by_version.values()):
         raise InputError(f"{path} has no row with the positive label {schema.positive!r}")
-    by_version = _by_version(found.rows[labelled])
     if version is None:
         named = set(by_version) != {""}
         return [ReferenceRows(name if named else None, rows, _digest(rows)) for name, rows in by_version.items()]
@@ -65,16 +64,26 @@ def read_reference(path: Path, schema: Schema, version: str | None = None) -> li
     return [ReferenceRows(version, rows, _digest(rows))]
 
 
-def _by_version(rows: Rows) -> dict[str, Rows]:
-    assert rows.versions is not None
-    codes, names = rows.versions.codes, rows.versions.names
-    present = np.flatnonzero(np.bincount(codes))
-    if len(present) > 100:
-        raise InputError(f"the reference names {len(present)} model versions; is its `version` column something else?")
-    return {names[code]: rows[np.flatnonzero(codes == code)] for code in present}
+def _labelled(found: FileRows[Rows], schema: Schema) -> dict[str, Rows]:
+    sample = Sample(min(MOST_ROWS, MOST_SCORES // len(schema.classes)))
+    for rows in found.batches():
+        if faults := [fault for reason, fault in found.examples.items() if reason != Reason.MISSING_SCORE]:
+            raise InputError(f"{found.path}, {faults[0]}")
+        if rows.labels is not None:
+            sample.add(rows[np.flatnonzero(rows.labels != UNKNOWN)])
+    if not (labelled := sample.offered.total()):
+        raise InputError(f"{found.path} has no row with both a score and a label")
+    by_version = sample.by_version()
+    has_positives = any(np.any(rows.labels == 1) for rows in by_version.values())
+    if has_positives and (doubt := found.doubt_of_negatives()):
+        raise InputError(f"{doubt}; mend any typo, and give all negatives one label")
+    if skipped := found.rejected.total() + found.accepted - labelled:
+        log.warning("%s: left out %d rows that lack a score or a label", found.path, skipped)
+    if (kept := sum(map(len, by_version.values()))) < labelled:
+        log.info("%s: using a random sample of %d of its %d labelled rows", found.path, kept, labelled)
+    return by_version
 
 
 def _digest(rows: Rows) -> str:
-    assert rows.labels is not None
-    columns = [rows.scores, rows.labels, *([] if rows.weights is None else [rows.weights])]
+    columns = [each for each in (rows.scores, rows.labels, rows.weights, rows.predicted) if each is not None]
     return hashlib.sha256(np.column_stack(columns).astype("<f4").tobytes()).hexdigest()

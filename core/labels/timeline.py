@@ -1,4 +1,7 @@
-"""The join, all at once: every change of label that two files hold, with the time at which it takes effect."""
+"""The join, all at once: every change of label that two files hold, with the time at which it takes effect.
+
+Ids have no bearing on each other, so files may be joined in parts, each with all the rows and labels of its ids.
+"""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -7,9 +10,9 @@ import numpy as np
 
 from core.bins import Ints
 from core.columns import Columns
-from core.labels.join import Index, Labels
-from core.labels.rejoin import carried_labels, keys_of, own_labels
-from core.rows import NO_ID, UNKNOWN, Rows
+from core.labels.join import Index, Keys, Labels
+from core.labels.rejoin import carried_labels
+from core.rows import NO_ID, UNKNOWN
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,21 +23,18 @@ class Changes(Columns):
     new_labels: Ints
 
 
-def timeline(rows: Rows, labels: Labels, horizon_ms: int) -> tuple[Rows, Changes, Counter[str]]:
-    """The rows less their repeats, the changes to those, and a count of what happened."""
-    keys, own = keys_of(rows), own_labels(rows)
+def timeline(keys: Keys, own_labels: Ints, labels: Labels, horizon_ms: int) -> tuple[Ints, Changes, Counter[str]]:
+    """The rows that repeat another, the changes to the rest, and a count of what happened."""
     with_id = np.flatnonzero(keys.ids != NO_ID)
     index = Index(keys[with_id])
     repeats = with_id[index.repeats]
-    labels = Labels.joined([carried_labels(keys[repeats], own[repeats]), labels])
+    labels = Labels.joined([carried_labels(keys[repeats], own_labels[repeats]), labels])
     matches = index.match(labels, horizon_ms)
 
     targets, values = with_id[matches.predictions], labels.values[matches.labels]
-    before = np.where(np.roll(matches.is_last, 1), own[targets], np.roll(values, 1))
+    before = np.where(np.roll(matches.is_last, 1), own_labels[targets], np.roll(values, 1))
     times_ms = np.maximum(labels.times_ms[matches.labels], keys.times_ms[targets])
-    is_kept = np.ones(len(rows), bool)
-    is_kept[repeats] = False
-    changes = Changes(times_ms, (is_kept.cumsum() - 1)[targets], before, values)[before != values]
+    changes = Changes(times_ms, targets, before, values)[before != values]
 
     def labels_among(places: Ints) -> int:
         return int(np.count_nonzero(np.bincount(places[labels.values[places] != UNKNOWN])))
@@ -46,5 +46,4 @@ def timeline(rows: Rows, labels: Labels, horizon_ms: int) -> tuple[Rows, Changes
         ambiguous=labels_among(matches.labels[matches.is_ambiguous]),
         repeated=len(repeats),
     )
-    kept = rows[np.flatnonzero(is_kept)] if len(repeats) else rows
-    return kept, changes[np.argsort(changes.times_ms, kind="stable")], counts
+    return repeats, changes[np.argsort(changes.times_ms, kind="stable")], counts

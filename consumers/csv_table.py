@@ -1,0 +1,116 @@
+"""A CSV file, as batches of text columns, so that one odd value cannot change how the others are read."""
+
+import csv
+import os
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from consumers.storage import BATCH_ROWS, open_text, unreadable
+from consumers.validation import Reason, Records
+from core.errors import InputError
+
+_SEPARATORS = ",;\t|"
+_HEAD_LINES, _HEAD_CHARACTERS = 100, 1 << 20
+_MOST_BROKEN_LINES = 100_000
+_DIALECT: dict[str, Any] = {"quotechar": '"', "escapechar": '"', "lineterminator": "\\n", "null_padding": True}
+_READING: dict[str, Any] = {"header": False, "auto_detect": False, "parallel": False, "buffer_size": 4_000_000}
+_REJECTS: dict[str, Any] = {"store_rejects": True, "rejects_limit": _MOST_BROKEN_LINES}
+_END = "\x04end"  # a last line of our own, which a quote that is never closed swallows
+
+
+class CsvTable:
+    may_add_columns = False
+
+    def __init__(self, path: Path, is_known: Callable[[str], bool]) -> None:
+        """The header is the first of the rows with the most known names, under any separator."""
+        self._path = path
+        with open_text(path) as text:
+            lines = text.read(_HEAD_CHARACTERS).split("\n", _HEAD_LINES)[:_HEAD_LINES]
+        headers = (header for separator in _SEPARATORS for header in _rows(lines, separator))
+        self.names, self._separator, self._lines_above = max(
+            headers,
+            key=lambda header: (len(set(filter(is_known, header[0]))), any(header[0]), -header[2], len(header[0])),
+            default=([], ",", 0),
+        )
+
+    def batches(self, names: Sequence[str]) -> Iterator[Records]:
+        if repeated := [name for name in names if self.names.count(name) > 1]:
+            raise InputError(f"{self._path} has more than one column {repeated[0]!r}")
+        rows, is_whole = 0, False
+        with self._body() as path, duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1}) as db:
+            for batch in self._scan(db, path, names):
+                is_whole = bool(batch["is_end"][-1].as_py())
+                columns = map(pc.utf8_trim_whitespace, batch[: len(batch) - is_whole].columns[:-1])
+                rows += len(batch)
+                yield _less_headers(dict(zip(names, columns, strict=True)))
+            broken = self._broken_lines(db)
+        if not is_whole:
+            raise InputError(f"cannot read {self._path}, row {rows}: a quote is never closed")
+        yield from broken
+
+    def _scan(self, db: duckdb.DuckDBPyConnection, path: str, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        columns = {f"c{place}": "varchar" for place in range(len(self.names))}
+        rows = db.read_csv(path, columns=columns, sep=self._separator, **_DIALECT, **_READING, **_REJECTS)
+        is_filled = f"c0 >= '!' or concat({', '.join(columns)}).trim() != ''"  # the first test spares most the second
+        wanted = ", ".join(f"c{self.names.index(name)}" for name in names)
+        return rows.filter(is_filled).project(f"{wanted}, c0 = '{_END}' as is_end").to_arrow_reader(BATCH_ROWS)
+
+    @contextmanager
+    def _body(self) -> Iterator[str]:
+        """The path of a pipe that gives the text below the header, as DuckDB wants it: UTF-8 with line feeds."""
+        source, sink = os.pipe()
+        with ThreadPoolExecutor(1) as pool:
+            feeding = pool.submit(self._feed, sink)
+            try:
+                yield f"/dev/fd/{source}"
+            except duckdb.Error as error:
+                raise unreadable(self._path, error) from None
+            finally:
+                os.close(source)
+        feeding.result()
+
+    def _feed(self, sink: int) -> None:
+        with suppress(BrokenPipeError), os.fdopen(sink, "w", encoding="utf-8") as pipe, open_text(self._path) as text:
+            for _ in range(self._lines_above):
+                text.readline()
+            shutil.copyfileobj(text, pipe, 1 << 20)
+            pipe.write(f"\n{_END}\n")
+
+    def _broken_lines(self, db: duckdb.DuckDBPyConnection) -> list[Records]:
+        query = """
+            select count(distinct line), arg_min((line, error_message), (error_type != 'UNQUOTED VALUE', line)),
+                   bool_or(error_type = 'UNQUOTED VALUE'), count(*) from reject_errors
+        """
+        ((broken, first, has_open_quote, faults),) = db.execute(query).fetchall()
+        if not broken:
+            return []
+        fault = f"line {first[0] + self._lines_above}: {first[1]}"
+        if has_open_quote or faults >= _MOST_BROKEN_LINES:  # an open quote swallows the lines after it
+            raise InputError(f"cannot read {self._path}, {fault}")
+        return [Records({}, np.full(broken, Reason.MALFORMED, np.int8), {Reason.MALFORMED: (-1, fault)})]
+
+
+def _rows(lines: list[str], separator: str) -> Iterator[tuple[list[str], str, int]]:
+    """Each with its separator, and the number of its last line."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    with suppress(csv.Error):
+        yield from (([cell.strip() for cell in row], separator, reader.line_num) for row in reader)
+
+
+def _less_headers(columns: dict[str, pa.Array]) -> Records:
+    """Files that were joined end to end repeat theirs."""
+    name, column = list(columns.items())[-1]
+    table = pa.record_batch(columns)
+    if pc.any(pc.equal(column, name)).as_py():
+        is_header = [pc.equal(pc.utf8_ltrim(each, "\ufeff"), name).fill_null(False) for name, each in columns.items()]
+        table = table.filter(~np.logical_and.reduce(is_header))
+    return Records(dict(zip(columns, table.columns, strict=True)), np.zeros(len(table), np.int8))

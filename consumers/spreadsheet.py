@@ -1,0 +1,129 @@
+"""Times and ids as a spreadsheet rewrites them. What they mean can depend on the rest of their column."""
+
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import datetime
+from functools import cached_property, lru_cache
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from consumers import values
+from core.errors import InputError
+
+_SPELLED = (
+    r"(?i)^\s*(?:(?:mon|tue|wed|thu|fri|sat|sun)\w*,? )?"
+    r"(?P<date>(?:\d{1,4}|[a-z]{3,9})[-/. ] ?(?:\d\d?|[a-z]{3,9}),?[-/. ] ?\d{1,4})"
+    r"(?:[, T]+(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:\.\d+)?)?)[ \x{a0}\x{202f}]?(?P<half>[ap]m)?"
+    r" ?(?:(?P<offset>[+-]\d\d:?\d\d)|(?P<utc>Z|UTC|GMT))?)?\s*$"
+)
+_YEAR_FIRST, _NAMED = ("%Y %m %d", "%Y %b %d"), ("%d %b", "%d %B", "%b %d", "%B %d")
+_HOURS = {f"{hour:{width}}": f"{hour:02}" for hour in range(24) for width in ("", "02")} | {"": "00"}
+_HOURS |= {
+    f"{hour:{width}}{half}": f"{hour % 12 + start:02}"
+    for hour in range(1, 13)
+    for width in ("", "02")
+    for half, start in (("am", 0), ("pm", 12))
+}
+_IS_ISO_OR_EPOCH = r"^(\d{4}-\d\d-\d\d($|[T ]\d\d:[^M]*$)|[\d,]{9,}(\.\d*)?$)"
+_ROUNDED = r"^\d([.,]\d{1,6})?E\+\d\d$"
+
+
+class Times:
+    """One column's text, as ISO 8601. `column` reads all of it again, if that must say whether days come first."""
+
+    def __init__(self, where: str, column: Callable[[], Iterable[pa.Array]]) -> None:
+        self._where, self._column = where, column
+
+    def as_iso(self, column: pa.Array) -> pa.Array:
+        typed = values.typed_times(column)
+        if values.is_text(column) and not pa.types.is_timestamp(typed.type):
+            _refuse_if_rounded(column, self._where)
+        if not values.is_text(typed):
+            return typed
+        day_first, month_first = _readings(column)
+        is_either = day_first.equals(month_first)
+        return pc.coalesce(day_first if is_either or self._is_day_first else month_first, column.cast(pa.string()))
+
+    @cached_property
+    def _is_day_first(self) -> bool:
+        examples: dict[str, str] = {}
+        for column in filter(values.is_text, self._column()):
+            day_first, month_first = _readings(column)
+            signs = {
+                "day": pc.and_(day_first.is_valid(), month_first.is_null()),
+                "month": pc.and_(month_first.is_valid(), day_first.is_null()),
+                "either": pc.not_equal(day_first, month_first),
+            }
+            examples = {
+                sign: found[0].as_py() for sign, m in signs.items() if len(found := column.filter(m))
+            } | examples
+        if "day" in examples and "month" in examples:
+            fault = f"{examples['day']!r} has the day first, but {examples['month']!r} the month"
+        elif "day" in examples or "month" in examples:
+            return "day" in examples
+        else:
+            fault = f"{examples['either']!r} could have the day or the month first, and no other row says which"
+        raise InputError(f"{self._where}: {fault}; write times in ISO 8601, such as 2026-04-03 10:00")
+
+
+def filled(column: pa.Array) -> pa.Array:
+    """Numbers, with a null wherever a program has written that it has none."""
+    if values.is_text(column):
+        with suppress(pa.ArrowInvalid):
+            column = column.cast(pa.float64())
+    if values.is_text(column):
+        return pc.if_else(pc.is_in(pc.ascii_lower(column), pa.array(values.MISSING)), None, column)
+    return pc.if_else(pc.is_nan(column), None, column) if pa.types.is_floating(column.type) else column
+
+
+def plain_ids(column: pa.Array, where: str) -> pa.Array:
+    """Less any separators of thousands, and the zeros after a decimal comma."""
+    if pa.types.is_floating(column.type):
+        most = 2 ** (53 if column.type == pa.float64() else 24)
+        if (pc.max(pc.abs(column)).as_py() or 0) > most:
+            raise InputError(
+                f"{where} holds floats above {most:,}, which have lost digits; save ids as text or integers"
+            )
+    if not values.is_text(column):
+        return column
+    _refuse_if_rounded(column, where)
+    if not pc.any(pc.match_substring(column, ",")).as_py():
+        return column
+    is_grouped = pc.match_substring_regex(column, r"^[1-9]\d{0,2}(,\d{3})+(\.0+)?$")
+    ungrouped = pc.if_else(is_grouped, pc.replace_substring(column, ",", ""), column)
+    return pc.replace_substring_regex(ungrouped, r"^(\d+),00?$", r"\1")
+
+
+def _refuse_if_rounded(text: pa.Array, where: str) -> None:
+    suspects = text.filter(pc.match_substring(text, "+"))
+    if len(found := suspects.filter(pc.match_substring_regex(suspects, _ROUNDED))):
+        raise InputError(f"{where}: {found[0].as_py()!r} was rounded by a spreadsheet; save that column as text")
+
+
+def _readings(text: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """With the day first, and with the month first. Null where a value is no such time, or needs no rewriting."""
+    odd = pc.if_else(pc.match_substring_regex(text, _IS_ISO_OR_EPOCH), None, text).cast(pa.string())
+    if odd.null_count == len(odd):
+        return odd, odd
+    parts = pc.extract_regex(odd, _SPELLED)
+    date, hour, rest, half, offset, utc = parts.flatten()
+    hours = pc.index_in(pc.binary_join_element_wise(hour, pc.ascii_lower(half), ""), pa.array(list(_HOURS)))
+    clock = " ", pa.array(list(_HOURS.values())).take(hours), pc.if_else(pc.equal(rest, ""), ":00", rest)
+    zone, dates = pc.if_else(pc.equal(utc, ""), offset, "Z"), pc.dictionary_encode(date)
+
+    def reading(order: str) -> pa.Array:
+        iso = pa.array([_iso_date(each, order) for each in dates.dictionary.to_pylist()], pa.string())
+        return pc.binary_join_element_wise(iso.take(dates.indices), *clock, zone, "")
+
+    return reading("%d %m"), reading("%m %d")
+
+
+@lru_cache(10_000)
+def _iso_date(text: str, order: str) -> str | None:
+    order = "%d %m" if "." in text else order  # with dots, the day always comes first
+    for form in *_YEAR_FIRST, *(f"{start} {year}" for start in (order, *_NAMED) for year in ("%Y", "%y")):
+        with suppress(ValueError):
+            return datetime.strptime(re.sub(r"\W+", " ", text), form).date().isoformat()
+    return None

@@ -1,0 +1,99 @@
+"""The files that a path stands for, and the bytes and text in each."""
+
+import codecs
+import io
+import json
+import logging
+import lzma
+import shutil
+import tempfile
+import zipfile
+from pathlib import Path
+from typing import IO
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from core.errors import InputError
+
+log = logging.getLogger(__name__)
+
+BATCH_ROWS = 100_000
+_CODECS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd", ".lz4": "lz4"}
+_DATA = {".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".log", ".parquet", ".pq", ".xz", ".zip", *_CODECS}
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+codecs.register_error("windows", lambda e: (e.object[e.start : e.end].decode("cp1252", "replace"), e.end))  # type: ignore[attr-defined]
+
+
+def files_of(path: Path) -> list[Path]:
+    """A file itself, or a folder's data files at any depth, in order of name."""
+    if not path.is_dir():
+        if not path.is_file():
+            raise InputError(f"{path} is not a file" if path.exists() else f"{path} does not exist")
+        if not path.stat().st_size:
+            raise InputError(f"{path} is empty")
+        return [path]
+    if (path / "_delta_log").exists() or any(path.glob("metadata/*.metadata.json")):
+        raise InputError(f"{path} is a Delta or Iceberg table, whose files may hold deleted rows; export it to Parquet")
+    found = _data_files(path)
+    if not found:
+        raise InputError(f"{path} has no CSV, JSON Lines or Parquet file")
+    return found
+
+
+def partition_of(file: Path, root: Path) -> dict[str, str | None]:
+    """The columns that Hive's folders, such as `version=7`, give each row of a file."""
+    pairs = (folder.split("=", 1) for folder in file.relative_to(root).parent.parts if "=" in folder)
+    return {unquote(name): None if value == _HIVE_NULL else unquote(value) for name, value in pairs}
+
+
+def open_bytes(path: Path) -> IO[bytes]:
+    suffix = "" if _is_bare_parquet(path) else path.suffix.lower()
+    if suffix == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            members = [each for each in archive.infolist() if not (each.is_dir() or "/." in f"/{each.filename}")]
+            if len(members) != 1:
+                raise InputError(f"{path} holds {len(members)} files; unzip it, and give the folder")
+            return archive.open(members[0])
+    return lzma.open(path) if suffix == ".xz" else io.BufferedReader(pa.input_stream(path, _CODECS.get(suffix)))
+
+
+def open_seekable(path: Path) -> Path | IO[bytes]:
+    """Parquet is read from its end, so a file that was compressed whole is first unpacked."""
+    if _is_bare_parquet(path):
+        return path
+    with open_bytes(path) as stream:
+        shutil.copyfileobj(stream, unpacked := tempfile.TemporaryFile())  # noqa: SIM115
+    return unpacked
+
+
+def open_text(path: Path) -> IO[str]:
+    """Unicode, with any other byte as Windows-1252. Every line ends in a line feed."""
+    with open_bytes(path) as stream:
+        encoding = json.detect_encoding(stream.read(4))
+    return io.TextIOWrapper(open_bytes(path), encoding, errors="windows")
+
+
+def unreadable(path: Path, error: Exception) -> InputError:
+    return InputError(f"cannot read {path}: {' '.join(str(error).split())[:300]}")
+
+
+def _is_bare_parquet(path: Path) -> bool:
+    """A name such as rows.parquet.gzip usually tells how the pages inside are compressed."""
+    with path.open("rb") as file:
+        return file.read(4) == b"PAR1"
+
+
+def _data_files(folder: Path) -> list[Path]:
+    found = []
+    for entry in sorted(folder.iterdir()):
+        if entry.name.startswith((".", "_", "~$")) and not (entry.name[0] == "_" and "=" in entry.name):
+            continue
+        if entry.is_dir():
+            found += _data_files(entry)
+        elif entry.suffix.lower() in _DATA or not entry.suffix[1:].isalpha():  # Hive adds no suffix, rotation a number
+            found += [entry] if entry.stat().st_size else []
+        else:
+            log.warning("%s is left out: by its name, it is not CSV, JSON Lines or Parquet", entry)
+    return found
