@@ -6,7 +6,7 @@ import sys
 
 from benchmarks.running import QUICK_HELP
 
-PARTS = ["ingest", "latency", "scale", "labels", "estimate", "replay", "calibration", "bias"]
+PARTS = ["ingest", "latency", "scale", "labels", "estimate", "replay", "calibration", "bias", "xray"]
 
 
 def main() -> None:

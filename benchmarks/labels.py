@@ -4,6 +4,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -14,7 +15,6 @@ from benchmarks.traffic import (
     BURST,
     COUNTRIES,
     FAST_PRODUCER,
-    MODEL,
     VERSION,
     WINDOWS,
     LabelTraffic,
@@ -22,7 +22,7 @@ from benchmarks.traffic import (
     draw_labels,
     draw_scores,
 )
-from benchmarks.watching import follow, monitor_on, read_of, steady_rate, top_rate
+from benchmarks.watching import follow, key_of, monitor_on, read_of, steady_rate, top_rate
 from core.cells import Layout
 from core.engine import Engine, Plan
 from core.labels.join import Labels
@@ -93,7 +93,8 @@ def fill_state(folder: Path, rows: int) -> None:
     layout, random, end_ms = Layout(2), np.random.default_rng(0), time.time_ns() // 1_000_000 - 7_200_000
     engine = Engine(Plan(layout, tuple(map(Span.sliding, WINDOWS)), ("country",), labels=LabelPolicy(is_joined=True)))
     with closing(State(folder)) as state:
-        store, step_ms = HeldStore(state.database, MODEL, layout, ("country",)), HELD_SPAN_MS * ROWS_AT_ONCE // rows
+        key = key_of(state)
+        store, step_ms = HeldStore(state.database, key, layout, ("country",)), HELD_SPAN_MS * ROWS_AT_ONCE // rows
         for start_ms in range(end_ms - rows // ROWS_AT_ONCE * step_ms, end_ms, step_ms):
             batch = draw_rows(start_ms + np.sort(random.integers(step_ms, size=ROWS_AT_ONCE)), random)
             held = Held.of(batch, engine.add(batch))
@@ -102,10 +103,8 @@ def fill_state(folder: Path, rows: int) -> None:
             )
             labels.has_matched[:] = True
             engine.advance(start_ms + step_ms)
-            with state.transaction():
-                store.write(held, labels[np.argsort(labels.times_ms)])
-        with state.transaction():
-            state.write({MODEL: state.load(MODEL) | engine.stored()})
+            state.commit(partial(store.write, held, labels[np.argsort(labels.times_ms)]))
+        state.commit(lambda: state.write({key: state.load(key) | engine.stored()}))
 
 
 def watch_refits(monitor: Monitor, traffic: list[Traffic], seconds: int) -> None:

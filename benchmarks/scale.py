@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.running import peak_memory_mb, run_part, show, timed
-from benchmarks.traffic import BURST, FAST_PRODUCER, MODEL, VERSION, WINDOWS, Traffic, draw_scores
-from benchmarks.watching import monitor_on
+from benchmarks.traffic import BURST, FAST_PRODUCER, VERSION, WINDOWS, Traffic, draw_scores
+from benchmarks.watching import key_of, monitor_on
 from core.cells import Layout
 from core.durations import duration_ms
 from core.engine import Engine, Plan
@@ -47,11 +47,10 @@ def full_window(span: Span, now_ms: int) -> dict[str, bytes]:
 
 def fill_state(folder: Path) -> None:
     with closing(State(folder)) as state:
-        parts = dict(state.load(MODEL))
+        parts = dict(state.load(key := key_of(state)))
         for window in reversed(WINDOWS):  # the shortest last, while its panes are fresh
             parts |= full_window(Span.sliding(window), time.time_ns() // 1_000_000)
-        with state.transaction():
-            state.write({MODEL: parts})
+        state.commit(lambda: state.write({key: parts}))
 
 
 def scrape_under_load(monitor: Monitor, traffic: Traffic, seconds: int) -> list[float]:

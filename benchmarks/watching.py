@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.traffic import MODEL, model_settings
+from monitor.slots import MEANING
+from monitor.state import State
 from tests.harness.broker import Broker
 from tests.harness.monitor import Monitor, Scrape
 
@@ -55,3 +57,9 @@ def top_rate(broker: Broker, topic: str, rows: int, folder: Path, label_topic: s
         if label_topic:
             monitor.scrape_when(lambda scrape: scrape.total("cbpe_labels_matched_total") == rows)
     return steady_rate(marks, messages)
+
+
+def key_of(state: State) -> str:
+    """Of the only model's counts."""
+    ((key,),) = state.database.execute("select key from parts where name = ?", [MEANING]).fetchall()
+    return key

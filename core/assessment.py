@@ -118,7 +118,8 @@ class Assessor:
         window, metrics = self._engine.windows[name], self.questions.metrics
         if trusts_labels and (found := version.realized(cells, window.start_ms, window.end_ms, metrics)):
             return found
-        return version.latest_realized(window.span.length_ms, self._engine.now_ms or 0, metrics)
+        found = version.latest_realized(window.span.length_ms, self._engine.now_ms or 0, metrics)
+        return found if found and found.end_ms - window.span.length_ms >= self._engine.decided_from_ms else None
 
 
 def _estimated(evaluation: Evaluation, cells: Cells, belief: Belief, questions: Questions) -> Evaluation:

@@ -69,6 +69,7 @@ class Engine:
         self.expects_labels = plan.labels.is_joined  # until then, ledgers would cost and say nothing
         self.now_ms: int | None = None
         self.predictions = 0
+        self.decided_from_ms = LONG_AGO_MS  # earlier rows were decided by another threshold
         self.late: Counter[str] = Counter()  # rows that came after the window of this name had passed them
         self._pending: defaultdict[tuple[int, bool], list[_Entries]] = defaultdict(list)  # by sign, and for ledgers
         self._pending_keys = 0
@@ -131,6 +132,12 @@ class Engine:
         counts = self.layout.of_series(self.windows[window].total, REJECTS)
         return Counter(dict(zip(counts.keys.tolist(), map(int, counts.values[0]), strict=True)))
 
+    def counted_from_ms(self, series: Series, window: str) -> int | None:
+        """Where a change of settings left the window without its earlier rows, the time from which it has them."""
+        found = self.windows[window]
+        since_ms = max(found.since_ms, self.series.segment_since_ms.get(series.segment, LONG_AGO_MS))
+        return since_ms if since_ms > max(found.end_ms - found.span.length_ms, LONG_AGO_MS + 1) else None
+
     def rows(self, window: str) -> int:
         """Of all versions together."""
         counted = sum(self.counts(Series(version), window).values[0].sum() for version in self.series.versions())
@@ -148,14 +155,17 @@ class Engine:
             parts |= version.stored(f"version/{id_}")
         return parts
 
-    def restore(self, parts: dict[str, bytes]) -> None:
+    def restore(self, parts: dict[str, bytes], keeps_decisions: bool = True) -> None:
+        """Under a new threshold the windows start afresh. Labels say as much about scores as before, and stay."""
         summary = json.loads(parts["engine"])
         vars(self).update({name: summary[name] for name in _STORED}, late=Counter(summary["late"]))
         self.expects_labels |= self.policy.is_joined
         self.series.restore(summary)
+        afresh_ms = self.series.newest_ms + 1
+        self.decided_from_ms = self.decided_from_ms if keeps_decisions else afresh_ms
         for window in self.windows.values():
-            window.since_ms = summary["since_ms"].get(str(window.span.length_ms), self.series.newest_ms + 1)
-            window.restore(parts)
+            window.since_ms = max(summary["since_ms"].get(str(window.span.length_ms), afresh_ms), self.decided_from_ms)
+            window.restore(parts if keeps_decisions else {})
             if self.now_ms is not None:
                 window.advance(self.now_ms)
         by_version: defaultdict[int, dict[str, dict[str, bytes]]] = defaultdict(lambda: defaultdict(dict))
@@ -210,4 +220,4 @@ class Engine:
                 self._version(id_).ledger.add(index * self.period_ms, self.layout.of_series(counts, id_))
 
 
-_STORED = ("now_ms", "predictions", "late", "period_ms", "expects_labels")
+_STORED = ("now_ms", "predictions", "late", "period_ms", "expects_labels", "decided_from_ms")

@@ -74,6 +74,7 @@ class Evaluation:
     predictions: int
     findings: Findings = Findings()
     withheld: Withheld | None = None
+    gap: str | None = None  # which of the window's rows are missing, and why
     calibrator: int | None = None  # its number in the store
     score_drift: float | None = None
     concept_drift: bool | None = None
@@ -106,6 +107,7 @@ class Evaluation:
         }
         where_present: dict[str, Any] = {
             "reason": self.withheld and self.withheld.reason,
+            "gap": self.gap,
             "calibrator": self.calibrator,
             "confusion": found.confusion,
             "best_thresholds": {name: best._asdict() for name, best in found.best_thresholds.items()},

@@ -27,6 +27,7 @@ class SeriesTable:
         self.ids: dict[Series, int] = {}
         self.overflow: Counter[str] = Counter()  # rows that found no room, by "versions" or "segments"
         self.dormant: dict[str, int] = {}  # idle versions, longest idle first; they keep their ids for late labels
+        self.segment_since_ms = dict.fromkeys(segments, LONG_AGO_MS)  # one that was added has no earlier rows
         self._segments, self._max_versions = segments, max_versions
         self._room = {"versions": max_versions, "segments": max_segments}
         self._newest_ms: dict[int, int] = {}
@@ -74,7 +75,8 @@ class SeriesTable:
     def to_json(self) -> dict[str, Any]:
         series = [[*each, id_, self._newest_ms[id_]] for each, id_ in self.ids.items()]
         dormant = [[version, id_, self._newest_ms[id_]] for version, id_ in self.dormant.items()]
-        return {"series": series, "dormant": dormant, "next_id": self._next_id, "overflow": self.overflow}
+        rest = {"next_id": self._next_id, "overflow": self.overflow, "segments": self.segment_since_ms}
+        return {"series": series, "dormant": dormant} | rest
 
     def restore(self, document: dict[str, Any]) -> None:
         for version, segment, value, id_, newest_ms in document["series"]:
@@ -83,6 +85,7 @@ class SeriesTable:
         for version, id_, newest_ms in document["dormant"]:
             self.dormant[version], self._newest_ms[id_] = id_, newest_ms
         self._next_id, self.overflow = document["next_id"], Counter(document["overflow"])
+        self.segment_since_ms = {name: document["segments"].get(name, self.newest_ms + 1) for name in self._segments}
 
     def _ids_of(self, wanted: list[Series], places: Ints, times_ms: Ints, kind: str) -> Ints:
         newest = np.full(len(wanted), np.iinfo(np.int64).min)

@@ -82,7 +82,7 @@ class Board:
         for name in engine.windows:
             rejection, digests = live.rejection(name), self._digests_of(live, name, versions)
             for series in (series for series in existing if series.version in learned):
-                marks = period, digests[series.version], *learned[series.version]
+                marks = period, live.model.gap(series, name), digests[series.version], *learned[series.version]
                 yield (live, series, name), _Inputs(rejection, marks)
 
     def _digests_of(self, live: LiveModel, window: str, versions: Collection[str]) -> dict[str, int]:

@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 from core.errors import InputError
 from monitor.cli_calibrate import ConfigPath, ModelName, calibrate, calibrators
+from monitor.cli_history import history
 from monitor.config import DEFAULT_LISTEN, Config, Model, build_config, load_config
 from monitor.signals import stop_on_signals
 
@@ -80,15 +81,18 @@ def run(
     timezone: Timezone = None,
     listen: Listen = None,
     state: Annotated[Path | None, Option(help="The folder to keep state in; ./state if unset.")] = None,
+    standby: Annotated[bool, Option("--standby", help="Serve the same gauges, but neither refit nor trigger.")] = False,
 ) -> None:
     """Consume predictions from Kafka and serve estimated performance on /metrics."""
     stop = stop_on_signals()
     flags = _model_flags(reference, assume_calibrated, threshold, positive, score, timezone, windows, segments)
     flags |= _label_flags(sampling, maturity, positives_only, timezone, labels_topic)
-    settings = _given(listen=listen, state=state and str(state.absolute()))
+    settings = _given(listen=listen, state=state and str(state.absolute()), standby=standby or None)
     if config is not None:
         if flags or topic or model or brokers:
-            raise InputError(f"with {config}, only --listen and --state may be given; set the rest in the file")
+            raise InputError(
+                f"with {config}, only --listen, --state and --standby may be given; set the rest in the file"
+            )
         loaded = load_config(config, settings)
     elif brokers and topic:
         flags["predictions"] = flags.get("predictions", {}) | {"topic": topic}
@@ -146,9 +150,25 @@ def replay(
     from monitor.terminal import show_replay
 
     store = CalibratorStore(loaded.calibrator_location) if config else None
-    show_replay(Replay(name, chosen, predictions, labels, every, store, ["--config", str(config)], curves), output)
+    show_replay(
+        Replay(name, chosen, predictions, labels, every, store, ["--config", str(config)], curves), output, report
+    )
 
 
+@app.command()
+def backup(
+    config: Annotated[Path, Argument(help="The monitor's TOML file, or its state folder.")],
+    destination: Annotated[Path, Argument(help="A new folder, which can then serve as the state.")],
+) -> None:
+    """Copy the state, the history and local calibrators. The monitor may be running."""
+    loaded = Config(models={}, state=str(config)) if config.is_dir() else load_config(config)
+    from monitor.backup import back_up
+
+    back_up(Path(loaded.state), loaded.calibrator_location, destination)
+    print(f"Backed up {loaded.state} to {destination}.")
+
+
+app.command()(history)
 app.command()(calibrate)
 app.add_typer(calibrators, name="calibrators")
 

@@ -14,7 +14,7 @@ from core.checks.settings import Check
 from core.durations import duration_ms
 from core.errors import InputError
 from monitor.history.settings import HistorySettings
-from monitor.topic_settings import Labels, Predictions
+from monitor.topic_settings import Labels, Predictions, Topic
 from monitor.triggers.settings import TriggerSettings
 
 DEFAULT_LISTEN = "127.0.0.1:8490"
@@ -75,11 +75,15 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     listen: str = DEFAULT_LISTEN
     state: str = "state"
     calibrators: str | None = None
+    dead_letters: Topic | None = None
+    standby: bool = False
     history: HistorySettings = field(default_factory=HistorySettings)
     triggers: TriggerSettings = field(default_factory=TriggerSettings)
 
     def __post_init__(self) -> None:
         listen_address(self.listen)
+        if self.standby and not self.calibrators:
+            raise InputError("a standby needs `calibrators` set to the same store as the first monitor's")
 
     @property
     def calibrator_location(self) -> str:

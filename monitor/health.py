@@ -1,7 +1,7 @@
 """The monitor's own gauges and counters. docs/metrics.md lists them."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from consumers.kafka import KafkaSource
@@ -10,6 +10,7 @@ from core.checks.reading import Reading
 from monitor.board import Board
 from monitor.calibrator_watch import CalibratorWatch
 from monitor.live import LiveModel
+from monitor.triggers.courier import Courier
 
 HELP = {
     "cbpe_predictions_total": "Predictions accepted.",
@@ -45,6 +46,18 @@ HELP = {
     "cbpe_check_floor": "The value below which the check fires.",
     "cbpe_check_ceiling": "The value above which the check fires.",
     "cbpe_stale": "Whether the model's gauges stand still or lag, as a topic cannot be read or is being caught up on.",
+    "cbpe_triggers_total": "Retrain triggers that have been committed, by type.",
+    "cbpe_trigger_outbox_events": "Triggers that wait for this destination.",
+    "cbpe_trigger_outbox_age_seconds": "The age of the oldest trigger that waits for this destination, or 0.",
+    "cbpe_trigger_failures_total": "Failed attempts to deliver a trigger.",
+    "cbpe_history_up": "Whether the last write to the history worked.",
+    "cbpe_history_dropped_total": "Changes lost while the history could not be written.",
+    "cbpe_history_skipped_total": "Window ends left out of the history, to keep reading fast.",
+    "cbpe_state_up": "Whether the state can be written.",
+    "cbpe_standby": "Whether this monitor is a standby.",
+    "cbpe_window_gap_seconds": "The part of the window from which Kafka deleted records before they were read.",
+    "cbpe_dead_letters_total": "Rejected records, by whether they reached the dead-letter topic.",
+    "cbpe_registry_up": "Whether the schema registry answered when it was last needed.",
     "cbpe_kafka_up": "Whether every topic can be read.",
     "cbpe_kafka_lag_records": "Offsets not yet read. Absent while the topic cannot be read.",
     "cbpe_kafka_lost_records_total": "Offsets that were deleted before they were read.",
@@ -84,13 +97,13 @@ def health(models: Sequence[LiveModel], board: Board, source: KafkaSource, watch
     yield Sample("cbpe_last_refresh_timestamp_seconds", {}, time.time())
     yield Sample("cbpe_calibrator_store_up", {}, watch.healthy)
     yield Sample("cbpe_calibrator_store_errors_total", {}, watch.errors)
-    yield from _of_kafka(source)
+    yield from _of_kafka(source, {topic for live in models for topic in live.topics})
     for live in models:
         yield from _of_model(live)
         yield Sample(
             "cbpe_stale",
             {"model": live.name},
-            live.is_catching_up or not all(map(source.cluster.can_read, live.topics)),
+            live.is_catching_up or any(map(source.staleness, live.topics)),
         )
         for reading in live.model.watch.readings:
             yield from _of_check(reading)
@@ -98,9 +111,17 @@ def health(models: Sequence[LiveModel], board: Board, source: KafkaSource, watch
         yield Sample("cbpe_label_status", {"model": model, "status": diagnosis.status.value}, 1)
 
 
-def _of_kafka(source: KafkaSource) -> Iterator[Sample]:
+def of_couriers(couriers: Mapping[str, Courier]) -> Iterator[Sample]:
+    for name, courier in couriers.items():
+        labels, (events, age_s) = {"destination": name}, courier.backlog()
+        yield Sample("cbpe_trigger_outbox_events", labels, events)
+        yield Sample("cbpe_trigger_outbox_age_seconds", labels, age_s)
+        yield Sample("cbpe_trigger_failures_total", labels, courier.failures)
+
+
+def _of_kafka(source: KafkaSource, topics: set[str]) -> Iterator[Sample]:
     yield Sample("cbpe_kafka_up", {}, source.cluster.reachable and not source.cluster.survey.faults)
-    lags = dict.fromkeys(source.cluster.survey.faults, 0)
+    lags = dict.fromkeys(sorted(topics), 0)
     for (topic, _), lag in source.lag().items():
         lags[topic] = lags.get(topic, 0) + lag
     for topic, lag in lags.items():
@@ -121,6 +142,11 @@ def _of_check(reading: Reading) -> Iterator[Sample]:
 def _of_model(live: LiveModel) -> Iterator[Sample]:
     model, now_s = {"model": live.name}, time.time()
     yield Sample("cbpe_series", model, len(live.engine.series.ids))
+    yield Sample("cbpe_history_skipped_total", model, live.recorder.skipped)
+    yield from (Sample("cbpe_triggers_total", model | {"type": kind}, n) for kind, n in live.outbox.counts.items())
+    for name, window in live.engine.windows.items():
+        if gap := live.model.lost().within(window.start_ms, window.end_ms):
+            yield Sample("cbpe_window_gap_seconds", model | {"window": name}, (gap.end_ms - gap.start_ms) / 1000)
     if live.engine.now_ms is not None:
         yield Sample("cbpe_event_time_delay_seconds", model, max(0, now_s - live.engine.now_ms / 1000))
     for outcome, count in live.model.learner.refits.items() if live.engine.expects_labels else ():

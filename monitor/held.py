@@ -25,9 +25,9 @@ _ROOM_TO_MAKE = 0.05  # of the limit, so that a full table is not trimmed at eve
 
 
 class HeldStore:
-    def __init__(self, database: DuckDBPyConnection, model: str, layout: Layout, segments: tuple[str, ...]) -> None:
+    def __init__(self, database: DuckDBPyConnection, key: str, layout: Layout, segments: tuple[str, ...]) -> None:
         self._database, self._layout = database, layout
-        self._predictions, self._labels = table_names(model)
+        self._predictions, self._labels = table_names(key)
         self._series = ["version", *(f"segment_{_digest(segment)}" for segment in segments)]
         self._bins = [f"bin_{scored}" for scored in range(layout.scored_classes)]
         columns = [f"{name} smallint" for name in self._bins] + ["weight double"] * layout.weighted
@@ -41,7 +41,7 @@ class HeldStore:
             database.execute(f"alter table {self._predictions} add if not exists {name} integer default {NO_SERIES}")
         no_rows = database.execute(f"select rowid as place, * from {self._predictions} limit 0").fetchnumpy()
         self.nothing = self._as_held({name: np.asarray(column) for name, column in no_rows.items()})
-        self.sizes = {table: self._number(f"select count(*) from {table}") for table in table_names(model)}
+        self.sizes = {table: self._number(f"select count(*) from {table}") for table in table_names(key)}
 
     @property
     def held(self) -> tuple[int, int]:
@@ -135,8 +135,8 @@ class HeldStore:
         self._database.register("given", pa.table(columns)).execute(statement).unregister("given")
 
 
-def table_names(model: str) -> tuple[str, str]:
-    return f"predictions_{_digest(model)}", f"labels_{_digest(model)}"
+def table_names(key: str) -> tuple[str, str]:
+    return f"predictions_{_digest(key)}", f"labels_{_digest(key)}"
 
 
 def _digest(name: str) -> str:

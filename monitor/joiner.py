@@ -42,16 +42,16 @@ class Joined:
 
 
 class Joiner:
-    def __init__(self, model: str, engine: Engine, segments: tuple[str, ...], max_held: int) -> None:
-        self._model, self._engine, self._segments, self._max_held = model, engine, segments, max_held
+    def __init__(self, engine: Engine, segments: tuple[str, ...], max_held: int) -> None:
+        self._engine, self._segments, self._max_held = engine, segments, max_held
         self.joined = Joined()
-        self._expired_until_ms = LONG_AGO_MS
         self._predictions: list[tuple[Rows, Placed]] = []
         self._labels: list[Labels] = []
         self._pending = 0
 
-    def open(self, database: DuckDBPyConnection) -> None:
-        self.store = HeldStore(database, self._model, self._engine.layout, self._segments)
+    def open(self, database: DuckDBPyConnection, key: str) -> None:
+        self.store = HeldStore(database, key, self._engine.layout, self._segments)
+        self._expired_until_ms = LONG_AGO_MS
 
     def add_predictions(self, rows: Rows, placed: Placed) -> None:
         self._predictions.append((rows, placed))

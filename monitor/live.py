@@ -3,18 +3,21 @@
 import json
 import logging
 import time
+import zlib
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from consumers.cluster import Partition
 from consumers.fetched import Fetched
 from consumers.kafka import KafkaSource, Progress
 from consumers.validation import Reason, filled_times
-from core.checks.reading import Firing
 from core.durations import LONG_AGO_MS, duration_ms
+from core.errors import InputError
 from core.evaluation import Evaluation, Withheld
 from core.labels.concept_drift import primed_detector
 from core.labels.diagnosis import Diagnosis, diagnose
@@ -24,13 +27,15 @@ from monitor.calibrator_store import describe, now_ms
 from monitor.calibrator_watch import CalibratorWatch
 from monitor.config import Config
 from monitor.feed import Feed, feeds_of
-from monitor.held import table_names
+from monitor.history.keeper import History
 from monitor.joiner import Joined, Joiner
 from monitor.learner import Submit
 from monitor.model import MonitoredModel
 from monitor.references import schema_of
-from monitor.state import State
+from monitor.slots import MEANING, Slots
+from monitor.state import WAY_FORWARD, Parts, State
 from monitor.supply import LiveSupply
+from monitor.triggers.sender import Sender
 
 log = logging.getLogger(__name__)
 
@@ -40,34 +45,40 @@ _NEAR_MS = 60_000  # to the wall clock: a reader with lag that is this near coun
 
 
 class LiveModel:
-    def __init__(self, name: str, config: Config, watch: CalibratorWatch, store_flags: list[str]) -> None:
-        model = config.models[name]
+    def __init__(
+        self, name: str, config: Config, watch: CalibratorWatch, store_flags: list[str], sender: Sender
+    ) -> None:
+        model = config.models[name].with_settings({"refit": False}) if config.standby else config.models[name]
         self.name, schema, is_joined = name, schema_of(model), model.labels.topic is not None
         self.supply = LiveSupply(name, model, schema, store_flags, watch)
-        self.model = MonitoredModel(
-            name, model, schema, [Span.sliding(w) for w in model.windows], self.supply, is_joined
-        )
+        spans = [Span.sliding(window) for window in model.windows]
+        self.model = MonitoredModel(name, model, schema, spans, self.supply, is_joined)
+        self.outbox, self._tags = sender.outbox(name, model.tags), model.tags
         self.engine = self.model.engine
         self.feed, self.label_feed = feeds_of(name, config, schema)
         self.model.faults = self.feed.faults
         self.joiner: Joiner | None = None
         if self.label_feed:
-            self.joiner = Joiner(name, self.engine, model.segments, model.labels.max_held)
+            self.joiner = Joiner(self.engine, model.segments, model.labels.max_held)
             primed_detector()  # its import would otherwise hold up reading later
         self.feeds: list[Feed[Any]] = [self.feed, *filter(None, [self.label_feed])]
         self.topics = [feed.topic for feed in self.feeds]
         self.bad_labels = 0, ""  # within predictions: how many, and the fault of one
-        self.has_unsaved_records = True
+        self._has_changed = True
         self.is_catching_up = True
         self._near_ms = min(_NEAR_MS, *map(duration_ms, model.windows))
         # Counts made under other values of these would mean something else.
         self._meaning = {
             "topic": self.feed.topic,
-            "threshold": model.threshold,
             "positive": schema.positive,
             "classes": list(schema.classes),
-            **{f: getattr(schema.fields, f) for f in ("score", "timestamp", "version", "weight", "prediction")},
+            **{f: getattr(schema.fields, f) for f in ("score", "timestamp", "version", "weight")},
         }
+        self._deciding = {"threshold": model.threshold, "prediction": schema.fields.prediction}
+
+    @property
+    def has_unsaved(self) -> bool:
+        return self._has_changed or self.outbox.has_unsaved
 
     @property
     def is_studied(self) -> bool:
@@ -76,9 +87,10 @@ class LiveModel:
     def attach(self, source: KafkaSource) -> None:
         for feed in self.feeds:
             feed.attach(source, self.engine.longest_ms, self.feed.topic)
+        self.recorder.note_first_offsets(at.offset for at in source.places.of(self.feed.topic).values())
 
     def take(self, fetched: Fetched) -> None:
-        self.has_unsaved_records = True
+        self._has_changed = True
         if self.label_feed and self.joiner and fetched.topic == self.label_feed.topic:
             self.joiner.add_labels(self.label_feed.decode(fetched).rows)
             return
@@ -105,29 +117,31 @@ class LiveModel:
         if self.joiner and (time_ms := self.feed.clock.now_ms) is not None:
             period_ms = self.engine.period_ms  # periods mature only at a join
             is_new_period = time_ms // period_ms > self.joiner.joined.time.now_ms // period_ms
-            self.has_unsaved_records |= len(self.joiner.joined.early) > 0 or is_new_period
+            self._has_changed |= len(self.joiner.joined.early) > 0 or is_new_period
 
     def advance(self, submit: Submit) -> None:
         if (time_ms := self.feed.clock.now_ms) is not None:
-            self.engine.advance(time_ms, self._label_time(time_ms))
-        self.supply.follow(set(versions := self.model.versions()))
-        self.model.learner.step(list(filter(self.supply.is_settled, versions)), time.monotonic_ns() // 10**6, submit)
+            self.recorder.advance(time_ms, self.is_catching_up, partial(self._learn, submit))
+        self._learn(submit)
 
-    def judge(self, evaluations: Sequence[Evaluation]) -> list[Firing]:
+    def judge(self, evaluations: Sequence[Evaluation]) -> None:
         """An incident among old events may be over, so none opens until reading has caught up."""
         time_ms = now_ms() if self.engine.now_ms is None else self.engine.now_ms
         firings = self.model.judge(evaluations, time_ms, may_fire=not self.is_catching_up)
-        self.has_unsaved_records |= bool(firings)
+        self._has_changed |= bool(firings)
         for reading, _, has_fired in firings:
             where = describe(self.name, reading.version)
             log.warning(
                 "check %r %s for %s: %s", reading.check, "fired" if has_fired else "cleared", where, reading.reason
             )
-        return firings
+        self.recorder.add_firings(firings)
+        self.outbox.step(self.model.watch.readings, time_ms, self.is_catching_up)
 
     def partitions_to_wait(self) -> set[Partition]:
         """What is ahead of the stream's time waits in memory, so a partition may get only so far ahead."""
         clock, waiting = self.feed.clock, set[Partition]()
+        if self.joiner and self.joiner.is_full:  # the commit that would make room is failing
+            return {(feed.topic, number) for feed in self.feeds for number in feed.clock.newest_ms}
         if sum(window.waiting_bytes for window in self.engine.windows.values()) > _MOST_WAITING_BYTES:
             waiting |= {(self.feed.topic, number) for number in clock.ahead()}
         if self.label_feed and self.joiner and self.joiner.is_far_ahead:
@@ -147,17 +161,18 @@ class LiveModel:
             rejected, fault = self.label_feed.rejected.total(), next(reversed(self.label_feed.faults.values()), "")
         return diagnose(self.engine, self.joiner.joined.counts if self.joiner else Counter(), rejected, fault)
 
-    def stored(self, source: KafkaSource) -> dict[str, bytes]:
+    def stored(self, source: KafkaSource) -> dict[str, Parts]:
         """All but the join's parts, which come from the job that `begin_join` gives for the same commit."""
         self.engine.review(self._label_time(self.engine.now_ms or 0))
         feeds = [feed.to_json(source) for feed in self.feeds]
         # Until a prediction has carried a label, it makes no difference where one would be.
         own_label = {"label": self.model.schema.fields.label} if self.engine.expects_labels and not self.joiner else {}
-        summary = json.dumps(
-            {"meaning": self._meaning | own_label, "owners": self.supply.owners, "feeds": feeds}
-        ).encode()
-        self.has_unsaved_records = False
-        return {"model": summary, "checks": self.model.watch.stored(), **self.engine.stored()}
+        summary = {"deciding": self._deciding, "owners": self.supply.owners, "feeds": feeds}
+        documents = {MEANING: self._meaning | own_label, "model": summary}
+        parts = {name: json.dumps(document).encode() for name, document in documents.items()}
+        parts |= {"checks": self.model.watch.stored(), **self.engine.stored(), **self.recorder.stored()}
+        self._has_changed = False
+        return {self.key: parts, self._outbox_key: self.outbox.stored()}
 
     def begin_join(self) -> Callable[[], Joined] | None:
         if self.joiner is None or self.label_feed is None:
@@ -166,33 +181,56 @@ class LiveModel:
         all_read_ms = min([time_ms, *(labels.clock.newest_ms.get(number, LONG_AGO_MS) for number in labels.lagging)])
         return self.joiner.begin(time_ms if self.feed.lagging else np.inf, all_read_ms)
 
-    def take_joined(self, joined: Joined) -> None:
-        assert self.joiner is not None
-        self.joiner.finish(joined)
+    def committed(self, joined: Joined | None) -> None:
+        if self.joiner and joined:
+            self.joiner.finish(joined)
+        self.outbox.committed()
 
-    def restore(self, state: State) -> None:
-        """Call it within the state's transaction."""
-        if parts := state.load(self.name):
-            self._restore(parts, state)
+    def restore(self, state: State, slots: Slots, history: History) -> None:
+        self.key = slots.for_counts(self.name, self._meaning | {"label": self.model.schema.fields.label})
+        self._outbox_key = slots.for_outbox(self.name)
+        self.recorder = history.recorder(self.model, self._tags, {"key": self.key}, self._label_time)
+        parts, of_outbox = state.load(self.key), state.load(self._outbox_key)
+        try:
+            self.outbox.restore(of_outbox)
+            if parts:
+                self._restore(parts)
+        except (ValueError, KeyError, TypeError, zlib.error, msgspec.DecodeError) as error:
+            said = f"the state of model {self.name!r} in {state.folder} is damaged ({error!r})"
+            raise InputError(f"{said}. {WAY_FORWARD}") from None
         if self.joiner:
-            self.joiner.open(state.database)
+            with state.explaining("read"):
+                self.joiner.open(state.database, self.key)
 
-    def _restore(self, parts: dict[str, bytes], state: State) -> None:
+    def _restore(self, parts: dict[str, bytes]) -> None:
         summary: dict[str, Any] = json.loads(parts["model"])
         self.supply.owners = summary["owners"]
-        meaning = self._meaning | {"label": self.model.schema.fields.label}
-        if changed := [setting for setting, value in summary["meaning"].items() if meaning[setting] != value]:
-            log.warning("model %r has a new `%s`, so it starts afresh from its topics", self.name, changed[0])
-            for table in table_names(self.name):
-                state.database.execute(f"drop table if exists {table}")
-            return
         for feed, document in zip(self.feeds, summary["feeds"], strict=False):
             if document["topic"] == feed.topic:
                 feed.restore(document)
-        self.engine.restore(parts)
-        self.model.watch.restore(parts["checks"])
+        if changed := [name for name, value in summary["deciding"].items() if self._deciding[name] != value]:
+            said = "model %r has a new `%s`, so its windows and checks start afresh; held predictions and labels stay"
+            log.warning(said, self.name, changed[0])
+        else:
+            self.model.watch.restore(parts["checks"])
+        self.engine.restore(parts, keeps_decisions=not changed)
+        self.recorder.restore(parts)
         if self.joiner:
             self.joiner.restore(parts)
+        stored = json.loads(parts["engine"])
+        added = [
+            f"window {name}"
+            for name, each in self.engine.windows.items()
+            if str(each.span.length_ms) not in stored["since_ms"]
+        ]
+        for name in added + [
+            f"segment {name!r}" for name in self.model.schema.segments if name not in stored["segments"]
+        ]:
+            log.warning("model %r has the new %s, which starts empty; all else is kept", self.name, name)
+
+    def _learn(self, submit: Submit) -> None:
+        self.supply.follow(set(versions := self.model.versions()))
+        self.model.learner.step(list(filter(self.supply.is_settled, versions)), time.monotonic_ns() // 10**6, submit)
 
     def _label_time(self, time_ms: int) -> LabelTime:
         return self.joiner.joined.time if self.joiner else LabelTime(time_ms)

@@ -1,6 +1,6 @@
 """One configured model: its engine, its learning and its evaluation. `run`, `demo` and `replay` share it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from consumers.schema import BINARY, Schema
@@ -14,7 +14,8 @@ from core.checks.watch import Watch
 from core.durations import duration_ms
 from core.engine import Engine, Placed, Plan
 from core.errors import InputError
-from core.evaluation import Evaluation, Status, Withheld
+from core.evaluation import Evaluation, Status, Withheld, iso_time
+from core.gaps import Gaps
 from core.intervals import QUICK
 from core.questions import check_metrics, questions_for
 from core.rows import Rows
@@ -56,6 +57,7 @@ class MonitoredModel:
         checks = chosen_checks(model.checks, model.default_checks, questions.metrics, model.windows)
         examiner = Examiner(questions.metrics, layout, logs_decisions=bool(schema.fields.prediction))
         self.watch = Watch(name, *checks, model.windows, examiner)
+        self.lost: Callable[[], Gaps] = Gaps
         self.faults: dict[Reason, str] = {}  # an example of each kind of rejected record
 
     def add(self, rows: Rows) -> Placed | None:
@@ -85,7 +87,14 @@ class MonitoredModel:
 
     def evaluate(self, series: Series, window: str, withheld: Withheld | None) -> Evaluation:
         stored = self.learner.in_use(series.version)
-        return replace(self.assessor.evaluate(series, window, withheld), calibrator=stored.number if stored else None)
+        evaluation = self.assessor.evaluate(series, window, withheld)
+        return replace(evaluation, calibrator=stored.number if stored else None, gap=self.gap(series, window))
+
+    def gap(self, series: Series, window: str) -> str | None:
+        if (since_ms := self.engine.counted_from_ms(series, window)) is not None:
+            return f"rows from before {iso_time(since_ms)} are missing, as the settings changed then"
+        lost = self.lost().within(self.engine.windows[window].start_ms, self.engine.windows[window].end_ms)
+        return lost and "Kafka deleted some of its records before they were read"
 
     def judge(self, evaluations: Iterable[Evaluation], now_ms: int, may_fire: bool = True) -> list[Firing]:
         return self.watch.step(self.versions() or [""], evaluations, now_ms, self.engine.expects_labels, may_fire)

@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from itertools import chain
@@ -14,16 +14,21 @@ from pathlib import Path
 
 from consumers.cluster import Partition
 from consumers.kafka import KafkaSource
+from monitor.backup import BackupDesk
 from monitor.board import Board
 from monitor.calibrator_store import CalibratorStore
 from monitor.calibrator_watch import CalibratorWatch
 from monitor.committer import Committer
 from monitor.config import Config
-from monitor.health import health
+from monitor.health import Sample, health, of_couriers
+from monitor.history.keeper import History
 from monitor.live import LiveModel
 from monitor.server import serving
+from monitor.slots import Slots
 from monitor.snapshot import Snapshot
 from monitor.state import State
+from monitor.triggers.sender import Sender
+from monitor.triggers.settings import TriggerSettings
 
 log = logging.getLogger(__name__)
 
@@ -52,13 +57,16 @@ class Service:
                 if time.monotonic() - self._ticked_s >= (_BUSY_TICK_S if self._is_busy else _TICK_S):
                     self._tick()
             self._keep_time(0)
-            self._committer.commit_all()
+            self._sender.close()
+            self._committer.commit_last()
             self._source.show_offsets()
 
     def _start(self, stack: ExitStack, stop: threading.Event) -> None:
         config = self._config
         self._watch = stack.enter_context(closing(CalibratorWatch(self._store)))
-        self._models = [LiveModel(name, config, self._watch, self._store_flags) for name in config.models]
+        self._sender = Sender(TriggerSettings() if config.standby else config.triggers, config.kafka)
+        stack.callback(self._sender.close)
+        self._models = [LiveModel(name, config, self._watch, self._store_flags, self._sender) for name in config.models]
         self._board = Board(self._models)
         self._readers: defaultdict[str, list[LiveModel]] = defaultdict(list)
         for model in self._models:
@@ -66,25 +74,30 @@ class Service:
                 self._readers[feed.topic].append(model)
         self._studies = ThreadPoolExecutor(1, "study")
         stack.callback(self._studies.shutdown, cancel_futures=True)
-        self.address = stack.enter_context(serving(config.listen, lambda: self.snapshot))
-        self._source = stack.enter_context(closing(KafkaSource(config.kafka, self._readers, stop)))
-        state = stack.enter_context(closing(State(Path(config.state))))
-        self._committer = stack.enter_context(closing(Committer(state, self._source, self._models)))
+        self.address = stack.enter_context(serving(config.listen, lambda: self.snapshot, Path(config.state)))
+        self._state = state = stack.enter_context(closing(State(Path(config.state))))
+        self._history = stack.enter_context(closing(History(state.folder, config.history)))
+        self._backups, slots = BackupDesk(state), Slots(state)
         for model in self._models:
-            with state.transaction():
-                model.restore(state)
+            model.restore(state, slots, self._history)
+        self._source = stack.enter_context(closing(KafkaSource(config.kafka, self._readers, stop)))
+        barriers = [lambda: self._history.writer.flush]
+        self._committer = stack.enter_context(closing(Committer(state, self._source, self._models, barriers)))
+        for model in self._models:
             model.attach(self._source)
             model.supply.recall_owners(self._store)
             model.supply.place_references()
         self._keep_time(0)
-        self._committer.commit_all()
+        self._committer.commit_all(slots.settle)
         self._await_studies()
         self._ticked_s = time.monotonic()
         self._tick()
         gc.freeze()
         gc.set_threshold(200_000)  # each batch makes tens of thousands of objects, and no cycles
         sys.setswitchinterval(0.0005)  # the other threads need the interpreter often, and only for moments
-        log.info("reading %s; metrics are at http://%s/metrics", ", ".join(self._readers), self.address)
+        log.info(
+            "reading %s; the page is at http://%s/, and metrics at /metrics", ", ".join(self._readers), self.address
+        )
 
     def _await_studies(self) -> None:
         """A restored version has no gauges until it is studied, and the first scrape should find them."""
@@ -115,17 +128,30 @@ class Service:
         for model in self._models:
             model.advance(self._studies.submit)
         self._steer()
+        self._history.step(self._is_busy)
+        self._backups.step()
         self._board.refresh(self._is_busy)
         self._is_busy = True
         evaluations = self._board.by_model()
         for model in self._models:
             model.judge(evaluations[model])
         readings = tuple(reading for model in self._models for reading in model.model.watch.readings)
-        samples = (*chain(*self._committer.counters.values()), *health(self._models, self._board, source, self._watch))
+        samples = (
+            *chain(*self._committer.counters.values()),
+            *health(self._models, self._board, source, self._watch),
+            *self._own_health(),
+        )
         self.snapshot = Snapshot(self._board.evaluations, samples, self._board.diagnoses, readings, is_ready=True)
         if now_s - self._shown_s > _SHOW_OFFSETS_S:
             self._shown_s = now_s
             source.show_offsets()
+
+    def _own_health(self) -> Iterator[Sample]:
+        yield Sample("cbpe_standby", {}, self._config.standby)
+        yield Sample("cbpe_state_up", {}, self._state.fault is None)
+        yield Sample("cbpe_history_up", {}, self._history.writer.is_up)
+        yield Sample("cbpe_history_dropped_total", {}, self._history.writer.dropped)
+        yield from of_couriers(self._sender.couriers)
 
     def _keep_time(self, reachable_for_ms: int) -> None:
         progress = self._source.progress()

@@ -1,79 +1,150 @@
-"""The state folder. Whatever is written in one transaction is there after a crash, or none of it is."""
+"""The state folder. Whatever is written in one commit is there after a crash, or none of it is."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import logging
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 import duckdb
 import pyarrow as pa
 
 from core.errors import InputError
 
+log = logging.getLogger(__name__)
+
 FORMAT = 1
+FILE = "state.duckdb"
 RAW = "using compression uncompressed"  # for hashes and packed bytes, on which trying would only cost time
+WAY_FORWARD = "It is left as it is: put a backup in its place, or move it away to start afresh from the topics"
+_SETTINGS = {"threads": "1", "memory_limit": "192MB", "autoinstall_known_extensions": "false"}
+_RETRY_S = 2.0
+_OF_THE_DISK = OSError, duckdb.IOException, duckdb.FatalException, duckdb.TransactionException
+
+Parts = Mapping[str, bytes]
+_Result = TypeVar("_Result")
+
+
+class StateInUseError(InputError):
+    pass
 
 
 class State:
-    """Named parts of bytes, for each model. A write stores only those that differ from the last."""
+    """Named parts of bytes, under keys. A write stores only those that differ from the last."""
 
     def __init__(self, folder: Path) -> None:
-        self._path = folder / "state.duckdb"
-        self._committed: dict[str, Mapping[str, bytes]] = {}
-        with self._explaining("open"):
+        self.folder = folder
+        self.fault: str | None = None  # why the commit under way keeps failing
+        self._committed: dict[str, Parts] = {}
+        self._written: dict[str, Parts] = {}
+        with self.explaining("open"):
             folder.mkdir(parents=True, exist_ok=True)
-            settings = {"threads": "1", "memory_limit": "192MB", "autoinstall_known_extensions": "false"}
-            self.database = duckdb.connect(self._path, config={**settings})
-            self._check_format()
+            self._commits = self._open()
 
-    def load(self, model: str) -> dict[str, bytes]:
-        with self._explaining("read"):
-            parts = dict(self.database.execute("select name, data from parts where model = ?", [model]).fetchall())
-        self._committed[model] = parts
+    def load(self, key: str) -> dict[str, bytes]:
+        with self.explaining("read"):
+            parts = dict(self.database.execute("select name, data from parts where key = ?", [key]).fetchall())
+        self._committed[key] = parts
         return parts
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        with self._explaining("write"):
-            self.database.begin()
-            yield
-            self.database.commit()
+    def commit(
+        self,
+        work: Callable[[], _Result],
+        on_reopen: Callable[[], None] = lambda: None,
+        give_up: threading.Event | None = None,
+    ) -> _Result:
+        """Do the work in one transaction. While the disk refuses, do it again and again, until told to give up."""
+        done: list[_Result] = []
+        with self.explaining("write"):
+            while True:
+                try:
+                    if self.fault and self._reopen(on_reopen):
+                        break
+                    self.database.begin()
+                    done = [work()]
+                    self.database.execute("update format set commits = commits + 1").commit()
+                    break
+                except _OF_THE_DISK as error:
+                    if self.fault is None:
+                        log.error("cannot write the state, and will keep trying: %s", _first_line(error))
+                    self.fault = _first_line(error)
+                    if give_up is None or give_up.wait(_RETRY_S):
+                        raise
+        if self.fault:
+            log.info("the state is being written again")
+        self._committed |= self._written
+        self._commits, self._written, self.fault = self._commits + 1, {}, None
+        return done[0]
 
-    def write(self, parts_by_model: Mapping[str, Mapping[str, bytes]]) -> None:
-        """Each model that is named has exactly these parts afterwards."""
+    def write(self, parts_by_key: Mapping[str, Parts]) -> None:
+        """Within a commit's work. Each key that is named has exactly these parts afterwards."""
         changes: list[tuple[str, str, bytes | None]] = []
-        for model, parts in parts_by_model.items():
-            before = self._committed.get(model, {})
-            changes += [(model, name, data) for name, data in parts.items() if before.get(name) != data]
-            changes += [(model, name, None) for name in before.keys() - parts.keys()]
+        for key, parts in parts_by_key.items():
+            before = self._committed.get(key, {})
+            changes += [(key, name, data) for name, data in parts.items() if before.get(name) != data]
+            changes += [(key, name, None) for name in before.keys() - parts.keys()]
+        self._written = dict(parts_by_key)
         if not changes:
             return
         columns = zip(zip(*changes, strict=True), (pa.string(), pa.string(), pa.large_binary()), strict=True)
-        table = pa.table([pa.array(column, kind) for column, kind in columns], ["model", "name", "data"])
+        table = pa.table([pa.array(column, kind) for column, kind in columns], ["key", "name", "data"])
         self.database.register("changes", table).execute(
-            """delete from parts using changes c where parts.model = c.model and parts.name = c.name;
+            """delete from parts using changes c where parts.key = c.key and parts.name = c.name;
             insert into parts select * from changes where data is not null"""
         ).unregister("changes")
-        self._committed |= parts_by_model
+
+    def copy_to(self, path: Path) -> None:
+        """As of one commit. Any thread may call it."""
+        with self.explaining("copy"), self.database.cursor() as cursor:
+            cursor.execute(f"attach '{str(path).replace(chr(39), 2 * chr(39))}' as backup")
+            try:
+                cursor.execute("begin; copy from database state to backup; commit; checkpoint backup")
+            finally:
+                self.database.cursor().execute("detach backup")
 
     def close(self) -> None:
-        self.database.close()
+        with suppress(*_OF_THE_DISK):  # closing only folds the log into the file
+            self.database.close()
 
-    def _check_format(self) -> None:
+    @contextmanager
+    def explaining(self, doing: str) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, duckdb.Error) as error:
+            said, cause = f"cannot {doing} the state in {self.folder}", _first_line(error)
+            if "Conflicting lock" in cause:
+                raise StateInUseError(f"{said}: another monitor is using it; each needs its own `state`") from None
+            is_of_access = isinstance(error, OSError) or "Permission denied" in cause or doing in ("write", "copy")
+            raise InputError(f"{said}: {cause}" + ("" if is_of_access else f". {WAY_FORWARD}")) from None
+
+    def _open(self) -> int:
+        """Returns how many commits it has had."""
+        self.database = duckdb.connect(self.folder / FILE, config={**_SETTINGS})
+        self.database.execute("pragma disable_checkpoint_on_shutdown")  # so that a refused file is not touched
         if not self.database.execute("show tables").fetchall():
             self.database.execute(
                 f"""begin;
-                create table format as select {FORMAT} as version;
-                create table parts (model varchar, name varchar, data blob {RAW});
+                create table format as select {FORMAT} as version, 0::bigint as commits;
+                create table slots (key varchar, model varchar, unused_since_s double);
+                create table parts (key varchar, name varchar, data blob {RAW});
                 commit"""
             )
         ((found,),) = self.database.execute("select version from format").fetchall()
         if found != FORMAT:
-            raise InputError(f"{self._path} has format {found}, from a newer cbpe-monitor; upgrade, or move it away")
+            self.database.close()
+            said = f"the state in {self.folder} has format {found}, and this release reads {FORMAT}"
+            raise InputError(f"{said}. Upgrade cbpe-monitor to go on with it. {WAY_FORWARD}")
+        return int(self.database.execute("select commits from format").fetchall()[0][0])
 
-    @contextmanager
-    def _explaining(self, doing: str) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, duckdb.Error) as error:
-            cause = "another monitor is using it" if "Conflicting lock" in str(error) else str(error).splitlines()[0]
-            raise InputError(f"cannot {doing} the state in {self._path.parent}: {cause}") from None
+    def _reopen(self, on_reopen: Callable[[], None]) -> bool:
+        """Whether the commit that seemed to fail is there after all. A database that has failed takes no more work."""
+        self.close()
+        if (commits := self._open()) not in (self._commits, self._commits + 1):
+            raise InputError(f"another monitor has written to the state in {self.folder}")
+        on_reopen()
+        return commits > self._commits
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).splitlines()[0]

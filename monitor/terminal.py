@@ -1,36 +1,38 @@
 """What `replay` shows and writes."""
 
 import json
-import uuid
 from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TextIO
 
 from rich.console import Console
 from rich.progress import Progress
-from rich.table import Table
-from rich.text import Text
 
-from core.errors import InputError
+from core.checks.reading import Firing
 from core.estimation import Estimate
 from core.evaluation import Evaluation, Status, iso_time
 from core.labels.backtest import Result
 from core.labels.diagnosis import Diagnosis, LabelStatus
 from core.metrics import HEADLINE
 from monitor.calibrator_store import describe
+from monitor.output import plain_table, replacing
+from monitor.page.report import Report
 from monitor.replay import Replay
 
 _MOST_SHOWN = 100
 
 
-def show_replay(replay: Replay, output: Path | None) -> None:
+def show_replay(replay: Replay, output: Path | None, report: Path | None = None) -> None:
     shown: deque[Evaluation] = deque(maxlen=_MOST_SHOWN)
     reasons: dict[tuple[str, Status], str] = {}
     errors, count = Console(stderr=True), 0
     progress = Progress(console=errors, transient=True, disable=not errors.is_terminal)
-    with _replacing(output) if output else nullcontext() as file, progress:
+    with ExitStack() as stack:
+        file, page_file = (path and _writing(path, stack) for path in (output, report))
+        page = Report()
+        stack.enter_context(progress)
         reading = progress.add_task("Reading", total=None)
         replay.read(lambda records: progress.advance(reading, records))
         progress.remove_task(reading)
@@ -38,20 +40,43 @@ def show_replay(replay: Replay, output: Path | None) -> None:
         for evaluation in replay.evaluations(lambda steps: progress.advance(estimating, steps)):
             if file:
                 file.write(json.dumps(evaluation.to_json()) + "\n")
+            if page_file:
+                page.add(evaluation)
             if not evaluation.series.segment:
                 shown.append(evaluation)
                 count += 1
                 if evaluation.withheld and evaluation.status != Status.NO_DATA:
                     reasons.setdefault((evaluation.series.version, evaluation.status), evaluation.withheld.reason)
+        if page_file:
+            readings = replay.model.watch.readings
+            page_file.write(page.html(replay.latest, readings, replay.firings, replay.diagnosis(), replay.backtest))
     console = Console(markup=False, highlight=False, emoji=False)
     console.width = console.width if console.is_terminal else 400
-    console.print(_table(_evaluation_columns(shown)))
+    console.print(plain_table(_evaluation_columns(shown)))
     if count > len(shown):
         print(f"These are the last {len(shown)} of {count:,} evaluations; {output or '--output'} has them all.")
     for (version, status), reason in reasons.items():
         print(f"{status}: {describe(replay.model.name, version)}: {reason}")
+    _show_firings(replay.firings, console)
     if diagnosis := replay.diagnosis():
         _show_labels(replay, diagnosis, console)
+
+
+def _show_firings(firings: Sequence[Firing], console: Console) -> None:
+    if not firings:
+        print("\nNo check would have fired.")
+        return
+    shown = firings[-_MOST_SHOWN:]
+    last = f"; these are the last {len(shown)} changes" * (len(shown) < len(firings))
+    print(f"\nChecks would have fired {sum(each.has_fired for each in firings):,} times{last}.")
+    columns = {
+        "at (UTC)": [_time(each.at_ms) for each in shown],
+        "version": [repr(each.reading.version)[1:-1] for each in shown],
+        "check": [repr(each.reading.check)[1:-1] for each in shown],
+        "change": ["fired" if each.has_fired else "cleared" for each in shown],
+        "why": [repr(each.reading.reason)[1:-1] for each in shown],
+    }
+    console.print(plain_table(columns))
 
 
 def _show_labels(replay: Replay, diagnosis: Diagnosis, console: Console) -> None:
@@ -61,7 +86,7 @@ def _show_labels(replay: Replay, diagnosis: Diagnosis, console: Console) -> None
         print(f"Labels are not in use: {diagnosis.reason}.")
     if results := list(replay.backtest.results()):
         print("\nBacktest: each estimate as it was made, against the realized value. Errors are mean absolute.")
-        console.print(_table(_backtest_columns(results)))
+        console.print(plain_table(_backtest_columns(results)))
         if replay.backtest.sampled:
             print("Realized values rest on a sample of the rows, whose noise adds to each error and lowers coverage.")
     elif diagnosis.status == LabelStatus.OK:
@@ -86,7 +111,7 @@ def _backtest_columns(results: Sequence[Result]) -> dict[str, list[str]]:
 
 def _evaluation_columns(evaluations: Sequence[Evaluation]) -> dict[str, list[str]]:
     return {
-        "end (UTC)": [iso_time(each.end_ms).replace("T", " ").removesuffix("Z") for each in evaluations],
+        "end (UTC)": [_time(each.end_ms) for each in evaluations],
         "version": [repr(each.series.version)[1:-1] for each in evaluations],
         "window": [each.window for each in evaluations],
         "rows": [f"{each.predictions:,}" for each in evaluations],
@@ -103,32 +128,13 @@ def _realized(evaluation: Evaluation) -> str:
     return " ".join(f"{found[name]:.3f}" if name in found else "  -  " for name in HEADLINE) if found else ""
 
 
-def _table(columns: dict[str, list[str]]) -> Table:
-    columns = {heading: cells for heading, cells in columns.items() if any(cells)}
-    table = Table(box=None, pad_edge=False)
-    for heading in columns:
-        table.add_column(heading, justify="right" if heading == "rows" else "left", overflow="fold")
-    for row in zip(*columns.values(), strict=True):
-        table.add_row(*map(Text, row))
-    return table
-
-
 def _band(estimate: Estimate | None) -> str:
     return "" if estimate is None else f"{estimate.value:.3f} ({estimate.lower:.3f}-{estimate.upper:.3f})"
 
 
-@contextmanager
-def _replacing(path: Path) -> Iterator[TextIO]:
-    """A run that fails leaves any earlier file as it was."""
-    is_plain = path.is_file() or not path.exists()
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}") if is_plain and not path.is_symlink() else path
-    try:
-        with draft.open("w", encoding="utf-8") as file:
-            yield file
-        if draft != path:
-            draft.replace(path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        if draft != path:
-            draft.unlink(missing_ok=True)
+def _time(time_ms: int) -> str:
+    return iso_time(time_ms).replace("T", " ").removesuffix("Z")
+
+
+def _writing(path: Path, stack: ExitStack) -> TextIO:
+    return stack.enter_context(stack.enter_context(replacing(path)).open("w", encoding="utf-8"))

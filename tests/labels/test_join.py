@@ -74,12 +74,11 @@ class Live:
 
     def _open(self):
         self._state, self.engine = State(self._folder), new_engine(self._horizon)
-        self.joiner = Joiner("fraud", self.engine, ("country",), self._max_held)
-        with self._state.transaction():
-            if parts := self._state.load("fraud"):
-                self.engine.restore(parts)
-                self.joiner.restore(parts)
-            self.joiner.open(self._state.database)
+        self.joiner = Joiner(self.engine, ("country",), self._max_held)
+        if parts := self._state.load("fraud"):
+            self.engine.restore(parts)
+            self.joiner.restore(parts)
+        self.joiner.open(self._state.database, "fraud")
 
     def take(self, events):
         if predictions := only(Prediction, events):
@@ -92,9 +91,13 @@ class Live:
         self.engine.advance(END, self.joiner.joined.time)
         parts, job = self.engine.stored(), self.joiner.begin(until, expire_at)
         self.take(meanwhile)
-        with self._state.transaction():
+
+        def work():
             joined = job()
             self._state.write({"fraud": parts | joined.stored()})
+            return joined
+
+        joined = self._state.commit(work)
         self.joiner.finish(joined)
         self.engine.advance(END, joined.time)
 

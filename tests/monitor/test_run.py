@@ -39,7 +39,7 @@ def evaluation_of(monitor, predictions, version="", **expected):
     wanted = {"predictions": predictions, "version": version} | expected
 
     def matching():
-        evaluations = json.loads(http_get(monitor.address, "/status")[1])["evaluations"]
+        evaluations = json.loads(http_get(monitor.address, "/api/status")[1])["evaluations"]
         return next((each for each in evaluations if wanted.items() <= each.items()), None)
 
     return monitor.wait_for(matching, PATIENCE_S)

@@ -1,21 +1,23 @@
+import os
 import subprocess
 import sys
+import time
 from contextlib import closing
 
+import duckdb
 import pytest
 
 from core.errors import InputError
-from monitor.state import State
+from monitor.backup import back_up
+from monitor.slots import MEANING, Slots
+from monitor.state import FILE, State
 
 CRASH = """
 import os, pathlib, sys
 from monitor.state import State
 state = State(pathlib.Path(sys.argv[1]))
-with state.transaction():
-    state.write({"a": {"part": b"committed"}})
-with state.transaction():
-    state.write({"a": {"part": b"half done"}})
-    os._exit(9)
+state.commit(lambda: state.write({"a": {"part": b"committed"}}))
+state.commit(lambda: (state.write({"a": {"part": b"half done"}}), os._exit(9)))
 """
 
 
@@ -24,13 +26,21 @@ def stored(folder, model):
         return state.load(model)
 
 
+def store(folder, parts):
+    with closing(State(folder)) as state:
+        for key in parts:
+            state.load(key)
+        state.commit(lambda: state.write(parts))
+
+
+def files(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
 def test_a_model_has_exactly_the_parts_of_its_last_commit(tmp_path):
     last = {"kept": b"\0\xff", "changed": b"new", "added": b""}
-    with closing(State(tmp_path)) as state, state.transaction():
-        state.write({"a": {"kept": b"\0\xff", "changed": b"old", "dropped": b"x"}, "b": {"changed": b"other"}})
-    with closing(State(tmp_path)) as state, state.transaction():
-        state.load("a")
-        state.write({"a": last})
+    store(tmp_path, {"a": {"kept": b"\0\xff", "changed": b"old", "dropped": b"x"}, "b": {"changed": b"other"}})
+    store(tmp_path, {"a": last})
     assert [stored(tmp_path, model) for model in "abc"] == [last, {"changed": b"other"}, {}]
 
 
@@ -46,8 +56,57 @@ def test_a_second_monitor_cannot_share_the_folder(tmp_path):
     assert stored(tmp_path, "a") == {}
 
 
-def test_a_damaged_file_is_refused_and_left_alone(tmp_path):
-    (tmp_path / "state.duckdb").write_bytes(b"damaged" * 1000)
-    with pytest.raises(InputError, match="cannot open the state"):
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: b"damaged" * 1000,
+        lambda data: data[: len(data) // 2],
+        lambda data: data[:20_000] + bytes(len(data) - 20_000),
+    ],
+)
+def test_a_damaged_file_is_refused_and_left_alone(damage, tmp_path):
+    store(tmp_path, {"a": {"part": os.urandom(2_000_000)}})
+    duckdb.connect(tmp_path / FILE).close()  # which folds the log into the file
+    (tmp_path / FILE).write_bytes(damage((tmp_path / FILE).read_bytes()))
+    before = files(tmp_path)
+    with pytest.raises(InputError, match=r"the state in .* put a backup in its place"):
+        stored(tmp_path, "a")
+    assert files(tmp_path) == before
+
+
+def test_a_newer_format_is_refused_and_left_alone(tmp_path):
+    with closing(State(tmp_path)) as state:
+        state.database.execute("update format set version = version + 1")
+    before = files(tmp_path)
+    with pytest.raises(InputError, match="Upgrade cbpe-monitor"):
         State(tmp_path)
-    assert (tmp_path / "state.duckdb").read_bytes() == b"damaged" * 1000
+    assert files(tmp_path) == before
+
+
+def test_what_no_model_claims_is_kept_for_a_week(tmp_path, monkeypatch):
+    def start(days_on, **meanings):
+        monkeypatch.setattr(time, "time", lambda: days_on * 86_400 + 1e9)
+        with closing(State(tmp_path)) as state:
+            slots = Slots(state)
+            keys = {model: slots.for_counts(model, {"score": score}) for model, score in meanings.items()}
+            parts = {keys[m]: state.load(keys[m]) | {MEANING: b'{"score": "%b"}' % meanings[m].encode()} for m in keys}
+            state.commit(lambda: (slots.settle(), state.write(parts)))
+            return keys
+
+    first = start(0, a="p", b="p")
+    assert start(100, a="q")["a"] != first["a"]
+    assert start(106, a="p", b="p") == first
+    start(107, a="p")
+    assert stored(tmp_path, first["b"]) and start(115, a="p") == {"a": first["a"]}
+    assert not stored(tmp_path, first["b"])
+
+
+def test_a_backup_of_a_stopped_monitor_is_a_state_folder(tmp_path):
+    store(state := tmp_path / "it's here", {"a": {"part": b"kept"}})
+    (state / "calibrators").mkdir()
+    (state / "calibrators" / "1.json").write_text("{}")
+    back_up(state, str(state / "calibrators"), copy := tmp_path / "the 'copy'")
+    assert stored(copy, "a") == {"part": b"kept"} and (copy / "calibrators" / "1.json").exists()
+    for source, destination, said in (state, copy, "a new folder"), (tmp_path, tmp_path / "x", "no state"):
+        with pytest.raises(InputError, match=said):
+            back_up(source, "", destination)
