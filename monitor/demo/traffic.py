@@ -46,7 +46,7 @@ class Traffic:
         None if the labels of some have been sent.
         """
         bursts = [burst.rows for burst in self._unlabelled if burst.sent_ms >= since_ms]
-        if not bursts or since_ms < self._unlabelled[-1].sent_ms - LABEL_DELAY_S * 1000:
+        if not bursts or since_ms <= self._unlabelled[-1].sent_ms - LABEL_DELAY_S * 1000:
             return None
         scores = np.concatenate([burst.scores for burst in bursts])[:rows]
         labels = np.concatenate([burst.labels for burst in bursts])[:rows]
