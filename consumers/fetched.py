@@ -1,14 +1,15 @@
-"""A batch of Kafka records, as the decoder takes it."""
+"""A batch of Kafka records, as the decoder takes it. What is asked of every record is worked out once."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress
+from functools import cached_property
 from operator import itemgetter
+from typing import Any
 
 import numpy as np
 from confluent_kafka import Message
 
-from core.bins import Ints
+from core.bins import Ints, Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,18 +24,43 @@ class Fetched:
     def of(cls, topic: str, messages: list[Message]) -> "Fetched":
         return cls(topic, messages, np.fromiter(map(Message.partition, messages), np.int64, len(messages)))
 
-    def from_offsets(self, offsets: Mapping[int, int]) -> "Fetched":
-        """Less the records before these offsets, which are by partition."""
-        found, kept = np.fromiter(map(Message.offset, self.messages), np.int64), np.ones(len(self.messages), bool)
-        for partition, offset in offsets.items():
-            kept &= (self.partitions != partition) | (found >= offset)
-        return Fetched(self.topic, list(compress(self.messages, kept)), self.partitions[kept])
+    def are_from(self, offsets: Mapping[int, int]) -> Mask:
+        """Which records are not before these offsets, which are by partition."""
+        firsts = np.array([offsets.get(number, 0) for number in range(self.partitions.max(initial=0) + 1)])
+        return self._offsets >= firsts[self.partitions]
 
     def values(self) -> list[bytes | None]:
-        return [message.value() for message in self.messages]
+        return list(map(Message.value, self.messages))
 
     def keys(self) -> list[bytes | None]:
-        return list(map(Message.key, self.messages))
+        return self._keys
 
     def times_ms(self) -> Ints:
-        return np.fromiter(map(itemgetter(1), map(Message.timestamp, self.messages)), np.int64)
+        return self._times_ms
+
+    def headers(self) -> list[Any]:
+        return list(map(Message.headers, self.messages))
+
+    def header(self, name: str, places: Sequence[int]) -> list[Any] | None:
+        """Of the records at these places, or None if none of them has a header."""
+        found: list[Any] = [self.messages[place].headers() for place in places]
+        return [pairs and dict(pairs).get(name) for pairs in found] if any(found) else None
+
+    @cached_property
+    def tails(self) -> Ints:
+        """The places of the last few records of each partition."""
+        ends = np.flatnonzero(np.diff(self.partitions, append=-1))
+        numbers = np.unique(self.partitions[ends]).tolist()
+        return np.concatenate([ends[:0], *(np.flatnonzero(self.partitions == number)[-3:] for number in numbers)])
+
+    @cached_property
+    def _keys(self) -> list[bytes | None]:
+        return list(map(Message.key, self.messages))
+
+    @cached_property
+    def _offsets(self) -> Ints:
+        return np.fromiter(map(Message.offset, self.messages), np.int64, len(self.messages))
+
+    @cached_property
+    def _times_ms(self) -> Ints:
+        return np.fromiter(map(itemgetter(1), map(Message.timestamp, self.messages)), np.int64, len(self.messages))

@@ -1,120 +1,159 @@
-"""One model's reading of one topic: its offsets, its decoding and its time."""
+"""One model's reading of one topic: its offsets, its share of each decoded batch, and its time."""
 
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any, Generic
 
+import msgspec
 import numpy as np
 
+from consumers.bookmark import Bookmark
+from consumers.checked import Checked, Good
+from consumers.decoding.topic import Decoded, Reader
 from consumers.fetched import Fetched
-from consumers.files import without
-from consumers.json_decoder import JsonDecoder
-from consumers.kafka import KafkaSource, Position, Progress
+from consumers.kafka import KafkaSource, Progress
+from consumers.records import Reason
 from consumers.schema import Schema
-from consumers.validation import Checked, Envelope, Good, Reason, Records, check, check_labels
+from core.bins import Ints
 from core.clock import EventClock
-from core.durations import LONG_AGO_MS
-from core.errors import InputError
 from core.labels.join import Labels
 from core.rows import Rows
 from monitor.config import Config
-from monitor.references import label_schema
+from monitor.decoders import Decoders, readers_of
 
 log = logging.getLogger(__name__)
 
-_MOST_AHEAD_MS = 300_000
 _LOG_EVERY_S = 60
+_MEANINGFUL = "preset", "within", "score", "scale", "score_classes", "timestamp", "timezone", "version", "weight"
 
 
 class Feed(Generic[Good]):
-    def __init__(
-        self,
-        model: str,
-        topic: str,
-        decoder: JsonDecoder,
-        schema: Schema,
-        check: Callable[[Records, Schema, Envelope], Checked[Good]],
-    ) -> None:
-        self.model, self.topic, self._decoder, self._schema = model, topic, decoder, schema
-        self._check: Callable[[Records, Schema, Envelope], Checked[Good]] = check
+    def __init__(self, model: str, topic: str, reader: Reader, decoders: Decoders) -> None:
+        self.model, self.topic, self._reader, self._decoders = model, topic, reader, decoders
+        decoders.add(topic, reader)
+        self.bookmark = Bookmark(topic)
         self.lagging: set[int] = set()
-        self.clock = EventClock()
         self.rejected: Counter[str] = Counter()
         self.faults: dict[Reason, str] = {}  # the latest example of each kind of rejected record
-        self._stored: dict[int, Position] | None = None  # by partition; kept while the source is still behind it
-        self._barren: set[int] = set()  # partitions whose latest batch was all rejected
+        self.taken = self.filtered = 0  # messages that passed the filter, and that it left out
+        self._mismatch = ""
+        self._delays_ms: dict[int, int] = {}  # by partition: from the latest good row's event to its record
+        self._barren: set[int] = set()  # partitions whose latest batch told no time
         self._logged_s: dict[Reason, float] = {}
 
+    @property
+    def clock(self) -> EventClock:
+        return self.bookmark.clock
+
+    @property
+    def meaning(self) -> dict[str, Any]:
+        """Counts made under other values of these would mean something else."""
+        schema = self._reader.schema
+        settings = {name: getattr(schema.fields, name) for name in _MEANINGFUL} | {"filter": schema.fields.conditions}
+        settings |= {"topic": self.topic, "positive": schema.positive, "classes": schema.classes}
+        return msgspec.json.decode(msgspec.json.encode(settings))
+
+    @property
+    def unmatched(self) -> str | None:
+        """Why nothing is read, while the filter has left out every message."""
+        if self.taken or not self._mismatch:
+            return None
+        advice = "see `filter`, and `served_as` for the name that messages give the model"
+        return f"all {self.filtered} messages of {self.topic} were filtered out: {self._mismatch}; {advice}"
+
     def attach(self, source: KafkaSource, reach_ms: int, leader: str) -> None:
-        """Models may share a topic. The source starts at the earliest of their offsets."""
-        if self._stored is None:
-            self._stored = source.first_positions(self.topic, reach_ms, leader)
-        else:
-            self._stored = source.resumed_positions(self.topic, self._stored)
-        for number, at in self._stored.items():
-            known = source.positions.get((self.topic, number))
-            if known is None or at.offset < known.offset:
-                source.positions[self.topic, number] = Position(at.offset, at.record_time_ms)
+        source.attach(self.bookmark, reach_ms, leader)
 
     def decode(self, fetched: Fetched) -> Checked[Good]:
-        if self._stored:
-            fetched = fetched.from_offsets({number: at.offset for number, at in self._stored.items()})
-        envelope = Envelope(fetched.times_ms, fetched.keys, time.time() * 1000 + _MOST_AHEAD_MS)
-        checked = self._check(self._decoder.decode(fetched.values()), self._schema, envelope)
-        newest_ms = np.full(fetched.partitions.max(initial=0) + 1, -np.inf)
-        np.maximum.at(newest_ms, fetched.partitions, np.where(checked.reasons, LONG_AGO_MS, checked.times_ms))
-        good = {int(p): int(newest_ms[p]) for p in np.flatnonzero(newest_ms > LONG_AGO_MS)}
-        self.clock.observe(good)
-        self._barren = self._barren.difference(good).union(np.flatnonzero(newest_ms == LONG_AGO_MS).tolist())
-        self._note_rejects(checked, fetched)
-        return checked
+        """Raises RegistryUnavailable, with nothing changed, where a schema cannot be had yet."""
+        decoded, count, tails = self._unread(fetched)
+        self._keep_time(decoded.checked, fetched, tails if len(decoded.taken) + len(decoded.unsure) < count else None)
+        self._note_filtered(decoded, count)
+        self._note_rejects(decoded, fetched)
+        return decoded.checked
+
+    def rejects(self, fetched: Fetched) -> Iterator[tuple[int, str, str]]:
+        """Of the batch just decoded, each bad message's place in it, reason and fault."""
+        return ((place, reason.name.lower(), fault) for place, reason, fault in self._unread(fetched)[0].rejects())
 
     def follow(self, progress: Progress) -> None:
         """A steady flow of bad records has no time of its own, and would hold the stream's back for good."""
         self.lagging = progress.behind | (progress.flowing - self._barren)
 
-    def positions(self, source: KafkaSource) -> dict[int, Position]:
-        read = {number: at for (topic, number), at in source.positions.items() if topic == self.topic}
-        self._stored = {
-            number: at
-            for number, at in (self._stored or {}).items()
-            if at.offset > read[number].offset and (self.topic, number) not in source.rewound
-        }
-        return read | self._stored
-
     def to_json(self, source: KafkaSource) -> dict[str, Any]:
-        positions = {number: [at.offset, at.record_time_ms] for number, at in self.positions(source).items()}
-        return {"topic": self.topic, "positions": positions, "clock": vars(self.clock), "rejected": self.rejected}
+        counts = {"rejected": self.rejected, "taken": self.taken, "filtered": self.filtered}
+        delays_ms = list(self._delays_ms.items())
+        return {"topic": self.topic, "bookmark": source.stored(self.bookmark), "delays_ms": delays_ms, **counts}
 
     def restore(self, document: dict[str, Any]) -> None:
-        self._stored = {int(number): Position(*at) for number, at in document["positions"].items()}
-        newest_ms = {int(number): time_ms for number, time_ms in document["clock"]["newest_ms"].items()}
-        self.clock = EventClock(**document["clock"] | {"newest_ms": newest_ms})
-        self.rejected = Counter(document["rejected"])
+        self.bookmark, self._delays_ms = Bookmark.from_json(document["bookmark"]), dict(document["delays_ms"])
+        self.rejected, self.taken, self.filtered = (
+            Counter(document["rejected"]),
+            document["taken"],
+            document["filtered"],
+        )
 
-    def _note_rejects(self, checked: Checked[Good], fetched: Fetched) -> None:
-        for reason, (index, fault) in checked.examples.items():
+    def _unread(self, fetched: Fetched) -> tuple[Decoded[Good], int, Ints]:
+        """Our share, less what we had read before the source went back; the count of the rest; and its tails."""
+        decoded = self._decoders.decode(fetched)[self._reader]
+        if not self.bookmark.held:
+            return decoded, len(fetched.messages), fetched.tails
+        is_new = fetched.are_from({number: at.offset for number, at in self.bookmark.held.items()})
+        return decoded.among(is_new), int(np.count_nonzero(is_new)), fetched.tails[is_new[fetched.tails]]
+
+    def _keep_time(self, checked: Checked[Good], fetched: Fetched, passing: Ints | None) -> None:
+        """`passing` are records that tell how far each partition has come, where some were filtered out."""
+        good = slice(None) if len(checked.rows) == len(checked.reasons) else checked.reasons == Reason.NONE
+        messages, times_ms = checked.messages[good], checked.times_ms[good]
+        partitions = fetched.partitions[messages]
+        if self._reader.schema.fields.conditions:
+            self._note_delays(fetched, messages, times_ms)
+        if passing is not None and self._delays_ms:
+            numbers, times = self._as_events(fetched, passing)
+            partitions, times_ms = np.concatenate([partitions, numbers]), np.concatenate([times_ms, times])
+        self.bookmark.see(partitions, times_ms)
+        timed = set(np.bincount(partitions).nonzero()[0].tolist())
+        self._barren = self._barren.union(fetched.partitions[fetched.tails].tolist()) - timed
+
+    def _note_delays(self, fetched: Fetched, messages: Ints, times_ms: Any) -> None:
+        delays_ms = np.maximum(fetched.times_ms()[messages] - times_ms, 0).astype(np.int64)
+        self._delays_ms.update(zip(fetched.partitions[messages].tolist(), delays_ms.tolist(), strict=True))
+
+    def _as_events(self, fetched: Fetched, places: Ints) -> tuple[Ints, Ints]:
+        """Others' messages have only the record's time, and our events may run well behind that."""
+        longest_ms, numbers = max(self._delays_ms.values()), fetched.partitions[places]
+        return numbers, fetched.times_ms()[places] - [self._delays_ms.get(n, longest_ms) for n in numbers.tolist()]
+
+    def _note_filtered(self, decoded: Decoded[Good], count: int) -> None:
+        self.taken += len(decoded.taken)
+        self.filtered += (filtered := count - len(decoded.taken) - len(decoded.unsure))
+        if filtered and not self.taken and self._is_time_to_log(Reason.NONE):
+            self._mismatch = decoded.mismatch()
+            log.warning("model %r: %s", self.model, self.unmatched)
+
+    def _note_rejects(self, decoded: Decoded[Good], fetched: Fetched) -> None:
+        for (place, reason, fault), count in decoded.summary():
             name = reason.name.lower()
-            self.rejected[name] += int(np.count_nonzero(checked.reasons == reason))
+            self.rejected[name] += count
             self.faults[reason] = fault
-            if time.monotonic() - self._logged_s.get(reason, -np.inf) > _LOG_EVERY_S:
-                self._logged_s[reason] = time.monotonic()
-                where = f"{self.topic} partition {fetched.partitions[index]} offset {fetched.messages[index].offset()}"
+            if self._is_time_to_log(reason):
+                where = f"{self.topic} partition {fetched.partitions[place]} offset {fetched.messages[place].offset()}"
                 log.warning(
                     "model %r rejected %s as %s (%d so far): %s", self.model, where, name, self.rejected[name], fault
                 )
 
+    def _is_time_to_log(self, reason: Reason) -> bool:
+        if is_time := time.monotonic() - self._logged_s.get(reason, -np.inf) > _LOG_EVERY_S:
+            self._logged_s[reason] = time.monotonic()
+        return is_time
 
-def feeds_of(name: str, config: Config, schema: Schema) -> tuple[Feed[Rows], Feed[Labels] | None]:
-    """A model's predictions, and its labels if they have a topic."""
-    model = config.models[name]
-    if model.predictions.topic is None:
-        raise InputError(f"model {name!r} has no topic: set `topic` under [models.{name}.predictions]")
-    of_labels, schema = label_schema(model, schema), schema if model.labels.topic else without(schema, "id")
-    decoder = JsonDecoder(schema.paths, schema.score_paths, [schema.fields.label])
-    predictions = Feed(name, model.predictions.topic, decoder, schema, check)
-    if model.labels.topic is None:
-        return predictions, None
-    return predictions, Feed(name, model.labels.topic, JsonDecoder(of_labels.label_paths), of_labels, check_labels)
+
+def feeds_of(
+    name: str, config: Config, schema: Schema, decoders: Decoders | None = None
+) -> tuple[Feed[Rows], Feed[Labels] | None]:
+    """A model's predictions, and its labels if they have a topic. Feeds with the same `decoders` share their work."""
+    decoders = decoders or Decoders(config)
+    predictions, *labels = (Feed[Any](name, *each, decoders) for each in readers_of(name, config, schema))
+    return predictions, next(iter(labels), None)

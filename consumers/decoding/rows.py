@@ -1,0 +1,71 @@
+"""Messages to records. A message has one row, or as many as its lists at `[*]` have items."""
+
+from collections.abc import Mapping
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from consumers.decoding.cells import Blank, Cells, has_rows
+from consumers.decoding.paths import Choice
+from consumers.decoding.selection import Condition
+from consumers.records import Fault, Reason, Records
+from consumers.schema import MOST_ROWS, LabelFields, Schema
+from consumers.vectors import Classes
+from core.bins import Ints
+
+
+class RowReader:
+    def __init__(self, schema: Schema, of_labels: bool) -> None:
+        Classes(schema)  # refuses a `score_classes` that does not fit
+        self._fields = fields = schema.fields
+        self._choices = {path: fields.choice(path) for path in (schema.label_paths if of_labels else schema.paths)}
+        self._deleted = Condition.each(fields.deletion, fields) if isinstance(fields, LabelFields) else []
+        self._listed = [path for path, choice in self._choices.items() if has_rows(choice)]
+        self._needed = {fields.label} if of_labels else {*schema.score_paths}
+
+    @property
+    def choices(self) -> list[Choice]:
+        return [*self._choices.values(), *(condition.choice for condition in self._deleted)]
+
+    def read(self, cells: Cells, faults: Mapping[int, Fault], taken: Ints) -> Records:
+        """Of the messages at the places `taken`, which are in order."""
+        if len(taken) < cells.count:
+            cells, broken = cells.only(taken.tolist()), np.flatnonzero(np.isin(taken, list(faults)))
+            faults = {place: faults[taken[place]] for place in broken.tolist()}
+        columns: dict[str, Any] = {path: cells.first(choice) for path, choice in self._choices.items()}
+        records = Records(columns, np.zeros(cells.count, np.int8), places=taken)
+        records.refuse(faults)
+        for condition in self._deleted:  # a deleted label is as a tombstone
+            records.reject(condition.holds(cells), Reason.EMPTY, condition.path, "")
+        return self._unrolled(records, columns) if self._listed else records
+
+    def _unrolled(self, messages: Records, columns: dict[str, Any]) -> Records:
+        sizes = {path: self._sizes(messages, path, columns[path]) for path in self._listed}
+        counts = np.maximum.reduce(list(sizes.values()))
+        for path, size in sizes.items():
+            messages.reject(
+                (size >= 0) & (size != counts), Reason.WRONG_TYPE, path, "with fewer rows than another field"
+            )
+            messages.reject(size > MOST_ROWS, Reason.TOO_LARGE, path, f"more than {MOST_ROWS:,} rows")
+        is_unlisted = (counts < 0) | (messages.reasons != Reason.NONE)
+        counts[is_unlisted] = 1
+        for path, size in sizes.items():
+            lists = columns[path]
+            if len(lacking := np.flatnonzero(is_unlisted | (size < 0))):
+                lists = lists.copy()
+                for place, count in zip(lacking.tolist(), counts[lacking].tolist(), strict=True):
+                    lists[place] = [None] * count
+            columns = columns | {path: list(chain.from_iterable(lists))}
+        return messages.unrolled(columns, self._listed, counts)
+
+    def _sizes(self, messages: Records, path: str, lists: list[Any]) -> Ints:
+        """-1 where a message has no list."""
+        if set(map(type, lists)) <= {list, Blank}:
+            return np.fromiter(map(len, lists), np.int64, len(lists))
+        messages.refuse({place: cell.at(path) for place, cell in enumerate(lists) if type(cell) is Fault})
+        sizes = np.array([len(cell) if isinstance(cell, list) else -1 for cell in lists])
+        if path in self._needed:
+            reason = Reason.BAD_LABEL if path == self._fields.label else Reason.MISSING_SCORE
+            messages.reject(sizes < 0, reason, path, "", self._fields.hint)
+        return sizes
