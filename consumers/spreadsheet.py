@@ -41,6 +41,7 @@ class Times:
         if values.is_text(column) and not pa.types.is_timestamp(typed.type):
             _refuse_if_rounded(column, self._where)
         if not values.is_text(typed):
+            _refuse_day_counts(typed, self._where)
             return typed
         day_first, month_first = _readings(column)
         is_either = day_first.equals(month_first)
@@ -79,7 +80,7 @@ def filled(column: pa.Array) -> pa.Array:
 
 
 def plain_ids(column: pa.Array, where: str) -> pa.Array:
-    """Less any separators of thousands, and the zeros after a decimal comma."""
+    """Less any separators of thousands, and decimals that are zero."""
     if pa.types.is_floating(column.type):
         most = 2 ** (53 if column.type == pa.float64() else 24)
         if (pc.max(pc.abs(column)).as_py() or 0) > most:
@@ -89,11 +90,19 @@ def plain_ids(column: pa.Array, where: str) -> pa.Array:
     if not values.is_text(column):
         return column
     _refuse_if_rounded(column, where)
-    if not pc.any(pc.match_substring(column, ",")).as_py():
+    if not (pc.any(pc.match_substring(column, ",")).as_py() or pc.any(pc.ends_with(column, ".00")).as_py()):
         return column
     is_grouped = pc.match_substring_regex(column, r"^[1-9]\d{0,2}(,\d{3})+(\.0+)?$")
     ungrouped = pc.if_else(is_grouped, pc.replace_substring(column, ",", ""), column)
-    return pc.replace_substring_regex(ungrouped, r"^(\d+),00?$", r"\1")
+    return pc.replace_substring_regex(ungrouped, r"^(\d+)[.,]00?$", r"\1")
+
+
+def _refuse_day_counts(column: pa.Array, where: str) -> None:
+    """Spreadsheets count from 1900 or from 1904, and the file does not say which."""
+    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+        least, most = pc.min_max(column).as_py().values()
+        if least and least > 30_000 and most < 60_000:
+            raise InputError(f"{where}: {least} looks like a spreadsheet's count of days; format the column as dates")
 
 
 def _refuse_if_rounded(text: pa.Array, where: str) -> None:

@@ -17,6 +17,7 @@ from core.labels.rejoin import own_labels
 from core.learning import Reference
 from core.rows import Rows
 from core.spline_fit import SplineSettings, fit_rows
+from monitor.calibrator_format import StoredCalibrator
 from monitor.calibrator_store import CalibratorStore, UnusableFileError, describe
 from monitor.config import Config, Model, load_config
 from monitor.references import ReferenceRows, read_reference, schema_of
@@ -126,9 +127,9 @@ def _held_out_report(rows: Rows, schema: Schema, settings: SplineSettings) -> It
 
 
 def _save(target: Target, calibrator: Calibrator, reason: str, reference: ReferenceRows) -> Iterator[str]:
-    stored = target.store.publish(
-        target.model, target.version, calibrator, reason, reference.digest, Reference.from_rows(reference.rows)
-    )
+    summary = Reference.from_rows(reference.rows)
+    draft = StoredCalibrator(target.model, target.version, 0, 0, reason, reference.digest, calibrator, summary)
+    stored = target.store.publish(draft)
     yield f"Wrote calibrator {stored.number} of {target} to {target.store}."
     if (pinned := target.store.pinned(target.model, target.version)) is not None:
         yield f"It is not in use while {pinned} is pinned: see `cbpe-monitor calibrators unpin`."
