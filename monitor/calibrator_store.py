@@ -10,12 +10,11 @@ import time
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from core.calibrator import Calibrator
 from core.errors import InputError
-from core.learning import Reference
 from monitor.calibrator_format import StoredCalibrator, UnusableFileError, decode, decode_pin, encode, encode_pin
 from monitor.store_files import StoreError, StoreFiles
 
@@ -40,21 +39,13 @@ class CalibratorStore:
     def __str__(self) -> str:
         return self._files.shown
 
-    def publish(
-        self,
-        model: str,
-        version: str,
-        calibrator: Calibrator,
-        reason: str,
-        digest: str | None = None,
-        reference: Reference | None = None,
-        seen_until_ms: int | None = None,
-    ) -> StoredCalibrator:
-        folder = _folder(model, version)
-        stored = StoredCalibrator(
-            model, version, self._claim(folder), now_ms(), reason, digest, calibrator, reference, seen_until_ms
-        )
-        self._files.write(_file(folder, stored.number), encode(stored))
+    def publish(self, draft: StoredCalibrator, *old: Any) -> StoredCalibrator:
+        """Give the draft its number and time, and keep it."""
+        if old:
+            draft = StoredCalibrator(draft, old[0], 0, 0, old[2], (*old, None)[3], old[1], *old[4:])  # type: ignore
+        folder = _folder(draft.model, draft.version)
+        stored = replace(draft, number=self._claim(folder), created_ms=now_ms())
+        self._files.write(_file(folder, stored.number), encode(stored), may_replace=False)
         return stored
 
     def listing(self, model: str, version: str) -> Listing:
@@ -89,7 +80,7 @@ class CalibratorStore:
         if number not in self.listing(model, version).stamps:
             raise InputError(f"{describe(model, version)} has no calibrator {number} in {self}")
         self.load(model, version, number)  # a damaged one is refused here, where someone is looking
-        self._files.write(f"{_folder(model, version)}/{_PIN}", encode_pin(number))
+        self._files.write(f"{_folder(model, version)}/{_PIN}", encode_pin(number), may_replace=True)
 
     def unpin(self, model: str, version: str) -> bool:
         """Follow the newest again. False if there was no pin."""

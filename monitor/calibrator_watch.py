@@ -8,12 +8,11 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
-from core.calibrator import Calibrator
 from core.errors import InputError
-from core.learning import Reference
 from monitor.calibrator_store import CalibratorStore, Listing, StoredCalibrator, UnusableFileError, describe, now_ms
 
 log = logging.getLogger(__name__)
@@ -68,22 +67,15 @@ class CalibratorWatch:
         watched = self._watched.get((model, version))
         return bool(watched and watched.listing and watched.listing.pin_stamp is not None)
 
-    def offer(
-        self,
-        model: str,
-        version: str,
-        calibrator: Calibrator,
-        reason: str,
-        digest: str | None = None,
-        reference: Reference | None = None,
-        seen_until_ms: int | None = None,
-    ) -> None:
+    def offer(self, draft: StoredCalibrator, *old: Any) -> None:
         """Publish in the background, unless the store has this digest for this version. It is watched from now on."""
-        offered = StoredCalibrator(model, version, 0, now_ms(), reason, digest, calibrator, reference, seen_until_ms)
+        if old:
+            draft = StoredCalibrator(draft, old[0], 0, 0, old[2], (*old, None)[3], old[1], *old[4:])  # type: ignore
+        offered, model, version = replace(draft, number=0, created_ms=now_ms()), draft.model, draft.version
         with self._lock:
-            watched = self._watched.setdefault((model, version), _Watched(model, version, calibrator.classes))
+            watched = self._watched.setdefault((model, version), _Watched(model, version, draft.calibrator.classes))
             _check_classes(offered, watched.classes)
-            watched.offered = self._offers[model, version, digest] = offered
+            watched.offered = self._offers[model, version, draft.digest] = offered
         self._wake.set()
 
     @property
@@ -142,15 +134,7 @@ class CalibratorWatch:
         source = offer.digest, offer.calibrator.classes
         history = self._store.history(offer.model, offer.version)
         if offer.digest is None or not any((each.digest, each.calibrator.classes) == source for each in history):
-            self._store.publish(
-                offer.model,
-                offer.version,
-                offer.calibrator,
-                offer.reason,
-                offer.digest,
-                offer.reference,
-                offer.seen_until_ms,
-            )
+            self._store.publish(offer)
         with self._lock:
             if self._offers[offer.model, offer.version, offer.digest] is offer:
                 del self._offers[offer.model, offer.version, offer.digest]

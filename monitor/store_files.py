@@ -8,6 +8,7 @@ import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,9 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from core.errors import InputError
+
+_S3_PROTOCOLS = "s3", "s3a"
+_S3_OPTIONS = {"config_kwargs": {"retries": {"total_max_attempts": 1}}}  # s3fs has retries of its own
 
 
 class StoreError(InputError):
@@ -32,6 +36,9 @@ class StoreFiles:
         self._location = str(location)
         self.shown = without_credentials(self._location)
         self._connection: tuple[Any, str] | None = None
+        self._is_s3 = fsspec.core.split_protocol(self._location)[0] in _S3_PROTOCOLS
+        if self._is_s3 and not find_spec("s3fs"):
+            raise StoreError(f"the calibrator store {self.shown} needs an extra: pip install 'cbpe-monitor[s3]'")
         with self._explained():
             for link in self._location.split("::"):
                 fsspec.get_filesystem_class(fsspec.core.split_protocol(link)[0])
@@ -42,7 +49,9 @@ class StoreFiles:
             system.invalidate_cache()
             try:
                 entries = system.ls(path, detail=True)
-            except FileNotFoundError:
+            except FileNotFoundError as error:
+                if "NoSuchBucket" in str(error.__cause__):
+                    raise
                 return {}
         return {entry["name"].rstrip("/").rpartition("/")[2]: repr(entry) for entry in entries}
 
@@ -52,12 +61,16 @@ class StoreFiles:
 
     def touch(self, name: str) -> None:
         with self._at(name) as (system, path):
-            system.makedirs(path.rpartition("/")[0], exist_ok=True)
+            if not self._is_s3:  # there, it would make a bucket
+                system.makedirs(path.rpartition("/")[0], exist_ok=True)
             system.pipe_file(path, b"")
 
-    def write(self, name: str, content: bytes) -> None:
-        """A reader sees all of it or none of it."""
+    def write(self, name: str, content: bytes, may_replace: bool) -> None:
+        """A reader sees all of it or none of it. On S3, the server itself refuses to replace what must stay."""
         with self._at(name) as (system, path):
+            if self._is_s3:
+                system.pipe_file(path, content, mode="overwrite" if may_replace else "create")
+                return
             draft = f"{path}.{uuid.uuid4().hex}.tmp"
             with system.open(draft, "wb") as file:
                 file.write(content)
@@ -73,7 +86,8 @@ class StoreFiles:
     @contextmanager
     def _at(self, name: str) -> Iterator[tuple[Any, str]]:
         with self._explained():
-            system, root = self._connection or fsspec.url_to_fs(self._location, skip_instance_cache=True)
+            options = _S3_OPTIONS if self._is_s3 else {}
+            system, root = self._connection or fsspec.url_to_fs(self._location, skip_instance_cache=True, **options)
             self._connection = system, root
             yield system, f"{root.rstrip('/')}/{name}"
 

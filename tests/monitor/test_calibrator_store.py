@@ -1,34 +1,51 @@
 import json
+import sys
 import traceback
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from itertools import chain
 
 import fsspec
-import numpy as np
 import pytest
 from fsspec.implementations.local import LocalFileSystem
 
+from consumers.embedded import EmbeddedBroker
 from core.errors import InputError
-from core.spline_fit import fit_rows
 from monitor.calibrator_store import CalibratorStore, StoreError, UnusableFileError, now_ms
+from monitor.store_files import StoreFiles
+from tests.harness.calibrators import CALIBRATOR, draft
+from tests.harness.monitor import Monitor
+from tests.harness.s3 import S3Server
 
-CALIBRATOR = fit_rows(np.linspace(0, 1, 40)[:, None], np.arange(40) % 2, ("0", "1"))
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    with S3Server(tmp_path_factory.mktemp("s3")) as server, server.start().as_default():
+        yield server
 
 
-@pytest.fixture(params=["folder", "url"])
-def store(request, tmp_path):
-    return CalibratorStore(tmp_path / "new [folder]" if request.param == "folder" else f"memory://{uuid.uuid4()}")
+@pytest.fixture(params=["folder", "url", pytest.param("s3", marks=pytest.mark.services)])
+def location(request, tmp_path):
+    if request.param == "s3":
+        return request.getfixturevalue("s3").new_location()
+    return tmp_path / "new [folder]" if request.param == "folder" else f"memory://{uuid.uuid4()}"
+
+
+@pytest.fixture
+def store(location):
+    return CalibratorStore(location)
 
 
 def publish(store, times=1, version="v", digest=None):
-    return [store.publish("m", version, CALIBRATOR, "test", digest).number for _ in range(times)]
+    return [store.publish(draft("m", version, CALIBRATOR, "test", digest)).number for _ in range(times)]
 
 
 def test_versions_count_up_and_record_where_they_came_from(store):
     assert list(store.history("m", "v")) == store.models() == []
     before = now_ms()
-    store.publish("m", "v", CALIBRATOR, "first")
-    store.publish("m", "v", CALIBRATOR, "second", "abc")
+    store.publish(draft("m", "v", CALIBRATOR, "first"))
+    store.publish(draft("m", "v", CALIBRATOR, "second", "abc"))
     newest, oldest = store.history("m", "v")
     assert [(each.number, each.reason, each.digest) for each in (oldest, newest)] == [
         (1, "first", None),
@@ -38,13 +55,15 @@ def test_versions_count_up_and_record_where_they_came_from(store):
     assert newest.calibrator.to_json() == CALIBRATOR.to_json()
 
 
-def test_concurrent_writers_lose_nothing(tmp_path):
+@pytest.mark.parametrize("location", ["folder", pytest.param("s3", marks=pytest.mark.services)], indirect=True)
+def test_concurrent_writers_lose_nothing(location):
     def write(writer):
-        return CalibratorStore(tmp_path).publish("m", "v", CALIBRATOR, str(writer)).number, str(writer)
+        own, reasons = CalibratorStore(location), [f"{writer}.{turn}" for turn in range(4)]
+        return [(own.publish(draft("m", "v", CALIBRATOR, reason)).number, reason) for reason in reasons]
 
-    with ThreadPoolExecutor(8) as pool:
-        written = sorted(pool.map(write, range(40)), reverse=True)
-    assert [(each.number, each.reason) for each in CalibratorStore(tmp_path).history("m", "v")] == written
+    with ThreadPoolExecutor(6) as pool:
+        written = sorted(chain(*pool.map(write, range(6))), reverse=True)
+    assert [(each.number, each.reason) for each in CalibratorStore(location).history("m", "v")] == written
 
 
 def test_a_write_that_dies_leaves_no_version(tmp_path, monkeypatch):
@@ -63,7 +82,7 @@ def test_any_text_is_a_safe_name(tmp_path):
     names = ["", ".", "..", "../x", "/x", "a/b", "a\\b", "a-b", "A", "a", "é", "模型", "\0", "\ud800", "*", "x" * 999]
     store = CalibratorStore(tmp_path / "store")
     for name in names:
-        store.publish(name, name, CALIBRATOR, "test")
+        store.publish(draft(name, name, CALIBRATOR, "test"))
     assert store.models() == sorted((name, name) for name in names)
     paths = {str(path.relative_to(tmp_path)).lower() for path in tmp_path.rglob("*.json")}
     assert len(paths) == len(names) and all(path.startswith("store/") and path.count("/") == 3 for path in paths)
@@ -140,3 +159,65 @@ def test_a_file_is_not_a_store(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(StoreError, match="Not a directory"):
         publish(CalibratorStore(tmp_path / "file"))
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "s3fs", None)
+    with pytest.raises(StoreError, match=r"cbpe-monitor\[s3\]"):
+        CalibratorStore("s3://bucket/calibrators")
+
+
+@pytest.mark.services
+def test_s3_refuses_to_replace_a_calibrator(s3):
+    files = StoreFiles(s3.new_location())
+    files.write("00000001.json", b"first", may_replace=False)
+    with pytest.raises(StoreError):
+        files.write("00000001.json", b"second", may_replace=False)
+    assert files.read("00000001.json") == b"first"
+
+
+@pytest.mark.services
+def test_a_misspelt_bucket_is_an_error_and_not_an_empty_store(s3):
+    for use in publish, CalibratorStore.models:
+        with pytest.raises(StoreError, match="bucket does not exist"):
+            use(CalibratorStore("s3://misspelt/calibrators"))
+
+
+@pytest.mark.services
+def test_a_wrong_key_is_refused_and_not_shown(s3, monkeypatch):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "hunter2")
+    with pytest.raises(StoreError, match="signature") as refusal:
+        CalibratorStore(s3.new_location()).models()
+    assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.services
+def test_the_running_monitor_outlives_an_outage_of_s3(s3, tmp_path):
+    def is_at(scrape, calibrator, store_up, predictions):
+        names = "cbpe_calibrator_version", "cbpe_calibrator_store_up", "cbpe_window_predictions"
+        return tuple(map(scrape.value, names)) == (calibrator, store_up, predictions)
+
+    location = s3.new_location()
+    publish(store := CalibratorStore(location), version="")
+    models = {"m": {"windows": ["1h"], "predictions": {"topic": "scores"}}}
+    records = [b'{"score": %f}' % (rank / 201) for rank in range(1, 201)]
+    with (
+        closing(EmbeddedBroker("scores")) as kafka,
+        Monitor.from_config(tmp_path, kafka.address, models, calibrators=location) as monitor,
+    ):
+        monitor.start()
+        kafka.send(records)
+        monitor.scrape_when(lambda scrape: is_at(scrape, 1, True, 200))
+
+        s3.network.drop()
+        try:
+            with pytest.raises(StoreError, match="connect"):
+                publish(store, version="")
+            kafka.send(records)
+            during_outage = monitor.scrape_when(lambda scrape: is_at(scrape, 1, False, 400))
+        finally:
+            s3.network.mend()
+
+        assert during_outage.value("cbpe_estimated_accuracy")
+        assert publish(store, version="") == [2]
+        monitor.scrape_when(lambda scrape: is_at(scrape, 2, True, 400))

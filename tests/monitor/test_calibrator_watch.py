@@ -2,17 +2,13 @@ import threading
 import time
 from dataclasses import replace
 
-import numpy as np
 import pytest
 from fsspec.implementations.local import LocalFileSystem
 
 from core.errors import InputError
-from core.spline_fit import fit_rows
 from monitor.calibrator_store import CalibratorStore
 from monitor.calibrator_watch import CalibratorWatch
-
-CLASSES = ("0", "1")
-CALIBRATOR = fit_rows(np.linspace(0, 1, 40)[:, None], np.arange(40) % 2, CLASSES)
+from tests.harness.calibrators import CALIBRATOR, CLASSES, draft
 
 
 @pytest.fixture
@@ -54,7 +50,7 @@ def number(watch):
 
 def publish(store, times=1):
     for _ in range(times):
-        store.publish("m", "v", CALIBRATOR, "test")
+        store.publish(draft("m", "v", CALIBRATOR, "test"))
 
 
 def fail(*_, **__):
@@ -69,7 +65,7 @@ def test_by_default_a_change_shows_within_two_seconds(store, start):
 
 def test_a_newly_watched_version_does_not_wait_for_the_poll(store, start):
     watch = start(poll_s=60)
-    store.publish("m", "other", CALIBRATOR, "test")
+    store.publish(draft("m", "other", CALIBRATOR, "test"))
     watch.watch("m", "other", CLASSES)
     until(lambda: watch.get("m", "other"))
     assert watch.get("m", "v") is None
@@ -84,7 +80,7 @@ def test_it_follows_the_newest_and_the_pin(store, watch):
         store.roll_back("m", "v")
         until(lambda expected=expected: number(watch) == expected)
     pinned = watch.get("m", "v")
-    watch.offer("m", "v", CALIBRATOR, "refit")
+    watch.offer(draft("m", "v", CALIBRATOR, "refit"))
     until(lambda: 4 in store.listing("m", "v").stamps)
     time.sleep(0.05)
     assert watch.get("m", "v") is pinned
@@ -101,7 +97,7 @@ def test_the_last_good_one_stays(store, watch, tmp_path, monkeypatch, caplog, fa
     if fault == "down":
         monkeypatch.setattr(LocalFileSystem, "ls", fail)
     elif fault == "other classes":
-        store.publish("m", "v", replace(CALIBRATOR, classes=("1", "0")), "test")
+        store.publish(draft("m", "v", replace(CALIBRATOR, classes=("1", "0")), "test"))
     else:
         (folder / ("00000002.json" if fault == "damaged" else "pin.json")).write_text("{")
     until(lambda: not watch.healthy)
@@ -132,7 +128,7 @@ def test_a_store_that_hangs_blocks_nobody(store, start, monkeypatch):
     monkeypatch.setattr(LocalFileSystem, "ls", lambda *_, **__: released.wait(10) and fail())
     until(lambda: not watch.healthy)
     began = time.monotonic()
-    watch.offer("m", "new", CALIBRATOR, "reference")
+    watch.offer(draft("m", "new", CALIBRATOR, "reference"))
     assert number(watch) == 1 and watch.get("m", "new").calibrator is CALIBRATOR and watch.checked("m", "new")
     watch.close(timeout_s=0.05)
     assert time.monotonic() - began < 2
@@ -141,7 +137,7 @@ def test_a_store_that_hangs_blocks_nobody(store, start, monkeypatch):
 
 def test_an_offer_serves_at_once_and_is_saved_when_the_store_returns(store, watch, monkeypatch):
     monkeypatch.setattr(LocalFileSystem, "makedirs", fail)
-    watch.offer("m", "v", CALIBRATOR, "reference", "abc")
+    watch.offer(draft("m", "v", CALIBRATOR, "reference", "abc"))
     until(lambda: watch.errors > 2)
     assert number(watch) == 0
     monkeypatch.undo()
@@ -150,15 +146,15 @@ def test_an_offer_serves_at_once_and_is_saved_when_the_store_returns(store, watc
 
 
 def test_a_restart_does_not_put_the_reference_over_a_later_calibrator(store, start):
-    store.publish("m", "v", CALIBRATOR, "reference", "abc")
+    store.publish(draft("m", "v", CALIBRATOR, "reference", "abc"))
     publish(store)
     for digest, newest in [("abc", 2), ("changed", 3)]:
         watch = start()
-        watch.offer("m", "v", CALIBRATOR, "reference", digest)
+        watch.offer(draft("m", "v", CALIBRATOR, "reference", digest))
         watch.close()
         assert max(store.listing("m", "v").stamps) == newest
 
 
 def test_an_offer_for_other_classes_is_refused(watch):
     with pytest.raises(InputError, match="for classes"):
-        watch.offer("m", "v", replace(CALIBRATOR, classes=("a", "b")), "reference")
+        watch.offer(draft("m", "v", replace(CALIBRATOR, classes=("a", "b")), "reference"))
