@@ -44,7 +44,10 @@ _REFUSALS = {  # librdkafka gives most of these the code of any broken connectio
     "SASL authentication error": "the login was refused: check sasl.username, sasl.password and sasl.mechanism",
     "mechanism handshake failed": "the broker has no such login: check sasl.mechanism and security.protocol",
     "certificate verify failed": "the broker's certificate is not trusted: check ssl.ca.location and the host's name",
-    "Invalid response size 3525": "the broker expects TLS: set security.protocol to SSL or SASL_SSL",  # a TLS alert
+}
+_HANG_UPS = {  # a proxy with no broker behind it does the same
+    r"Disconnected.* in state APIVERSION_QUERY": "if the broker expects TLS, set security.protocol to SSL or SASL_SSL",
+    r"Disconnected.*after \d{1,2}ms in state UP": "if the broker expects a login, set security.protocol to SASL_SSL",
 }
 
 
@@ -79,16 +82,32 @@ class Clients:
 
     def refusal(self) -> str | None:
         """The latest error, if it is one that a setting causes and that waiting will not mend."""
+        return self._advised(_REFUSALS)
+
+    def hang_up(self) -> str | None:
+        """The latest error, if it is that the broker closed a new connection without a word."""
+        return self._advised(_HANG_UPS)
+
+    def _advised(self, advice_by_sign: Mapping[str, str]) -> str | None:
         said = self.describe(self.last_error) if self.last_error else ""
-        return next((f"{advice} ({said})" for sign, advice in _REFUSALS.items() if re.search(sign, said)), None)
+        return next((f"{advice} ({said})" for sign, advice in advice_by_sign.items() if re.search(sign, said)), None)
 
     def _make(self, kind: Callable[[dict[str, Any]], Client], properties: Properties) -> Client:
         # librdkafka's own log repeats its errors many times a second, and its debug lines can quote settings.
-        hooks = {"error_cb": self._note_error, "logger": logging.Logger("librdkafka", logging.CRITICAL + 1)}
+        logger = logging.Logger("librdkafka")
+        logger.addFilter(self._note_hang_up)
+        hooks = {"error_cb": self._note_error, "logger": logger}
         try:
             return kind({**_COMMON, **properties, **hooks})
         except (KafkaException, ValueError, TypeError) as error:
             raise InputError(f"bad [kafka] setting: {self.describe(error)}") from None
+
+    def _note_hang_up(self, record: logging.LogRecord) -> bool:
+        """Only the log tells of these. No line goes further."""
+        said = record.getMessage().rpartition("]: ")[2]
+        if any(re.search(sign, said) for sign in _HANG_UPS):
+            self.last_error = KafkaError(KafkaError._TRANSPORT, said)
+        return False
 
     def _note_error(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:  # the error before it gave the cause

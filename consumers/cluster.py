@@ -18,7 +18,7 @@ Partition = tuple[str, int]
 
 PATIENCE_S = 10.0
 REQUEST_PATIENCE_S = 5.0
-_RESUMING_PATIENCE_S = 3.0
+_SHORT_PATIENCE_S = 3.0  # when the reader can do without, or when brokers hang up
 _SURVEY_EVERY_S = 1.0
 _LISTINGS_PER_SURVEY = 10
 
@@ -50,8 +50,8 @@ class Cluster:
         self._outage: str | None = "no broker has answered yet"
         self._closing = threading.Event()
         self._surveyor, self._admin = self.clients.consumer(), self.clients.admin()
-        threading.Thread(target=self._keep_surveying, name="kafka-survey", daemon=True).start()
         self._has_started = False
+        threading.Thread(target=self._keep_surveying, name="kafka-survey", daemon=True).start()
         try:
             self._await_answer(stop, is_resuming)
         except BaseException:
@@ -79,15 +79,16 @@ class Cluster:
         self._closing.set()
 
     def _await_answer(self, stop: threading.Event, is_resuming: bool) -> None:
-        deadline_s = time.monotonic() + (_RESUMING_PATIENCE_S if is_resuming else PATIENCE_S)
-        while cause := self._outage or next(iter(self.survey.faults.values()), None):
+        started_s, clients = time.monotonic(), self.clients
+        while self._outage or self.survey.faults:
             if stop.is_set():
                 raise InterruptedError
             self._admin.poll(0)  # runs the error callback, while the surveyor is still waiting
-            refusal, is_late = self.clients.refusal(), time.monotonic() > deadline_s
-            if refusal or (is_late and not is_resuming):
-                raise InputError(f"cannot read from Kafka at {self.clients.servers}: {refusal or cause}")
-            if is_late:
+            patience_s = _SHORT_PATIENCE_S if is_resuming or clients.hang_up() else PATIENCE_S
+            if clients.refusal() or time.monotonic() - started_s > patience_s:
+                cause = self._connection_fault() or self._outage or "; ".join(self.survey.faults.values())
+                if clients.refusal() or not is_resuming:
+                    raise InputError(f"cannot read from Kafka at {clients.servers}: {cause}")
                 log.warning("cannot read from Kafka, so the stored windows stand still: %s", cause)
                 return
             time.sleep(0.02)  # `stop.wait` holds a lock that the signal handler needs
@@ -114,8 +115,12 @@ class Cluster:
 
     def _cause(self, error: KafkaException) -> str:
         self._surveyor.poll(0)  # runs the error callback
-        is_about_a_topic, last_error = error.args[0].code() > 0, self.clients.last_error
-        return self.clients.describe(error if is_about_a_topic or last_error is None else last_error)
+        is_about_a_topic = error.args[0].code() > 0
+        return (None if is_about_a_topic else self._connection_fault()) or self.clients.describe(error)
+
+    def _connection_fault(self) -> str | None:
+        clients, error = self.clients, self.clients.last_error
+        return clients.refusal() or clients.hang_up() or (clients.describe(error) if error else None)
 
     def _take_survey(self) -> Survey:
         """Topics are listed one by one, in turns: a shared cluster's full listing can run to megabytes."""

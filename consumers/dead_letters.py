@@ -24,6 +24,7 @@ _PRODUCER: Properties = {
     "queue.buffering.max.kbytes": 32 << 10,
     "queue.buffering.max.messages": 100_000,
     "message.max.bytes": 32 << 20,  # the topic's own limit decides
+    "batch.size": 64 << 10,  # a record that is too big takes its whole batch with it, so big ones go alone
     "topic.metadata.propagation.max.ms": 1_000,  # by default, a missing topic is waited for
     "topic.metadata.refresh.interval.ms": 5_000,  # and once made, goes unnoticed for five minutes
 }
