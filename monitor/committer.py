@@ -10,6 +10,7 @@ from consumers.kafka import KafkaSource
 from monitor.health import Sample, committed_counters
 from monitor.joiner import Joined
 from monitor.live import LiveModel
+from monitor.saved import SavedModel
 from monitor.state import Parts, State
 
 _SHARE_OF_TIME = 0.08  # at most, unless the join's buffer is full
@@ -20,9 +21,11 @@ Barrier = Callable[[], Callable[[], None]]  # gives a call that waits until what
 
 class Committer:
     def __init__(
-        self, state: State, source: KafkaSource, models: Sequence[LiveModel], barriers: Sequence[Barrier]
+        self, state: State, source: KafkaSource, saved: Sequence[SavedModel], barriers: Sequence[Barrier]
     ) -> None:
-        self._state, self._source, self._models, self._barriers = state, source, models, barriers
+        self._state, self._source, self._barriers = state, source, barriers
+        self._saved = {each.live: each for each in saved}
+        self._models = list(self._saved)
         self._thread, self._giving_up = ThreadPoolExecutor(1, "commit"), threading.Event()
         self._running: Future[dict[LiveModel, Joined]] | None = None
         self._counters_to_be: dict[LiveModel, list[Sample]] = {}
@@ -31,7 +34,7 @@ class Committer:
 
     def step(self, patience_s: float = 0.0) -> None:
         """Take in a commit that has ended, and start one if it is due. A quick one is waited for."""
-        is_urgent = bool(self._source.rewound) or any(live.joiner and live.joiner.is_full for live in self._models)
+        is_urgent = bool(self._source.rewound) or any(live.is_join_due for live in self._models)
         if self._running and not ((is_urgent or self._running.done()) and self._finish()):
             return
         if self._source.rewound or time.monotonic() - self._all_committed_s > _AT_LEAST_EVERY_S:
@@ -76,7 +79,7 @@ class Committer:
     def _start(self, models: Sequence[LiveModel], first: Callable[[], None] = lambda: None) -> None:
         if models:
             started_s = time.monotonic()
-            parts = {key: of_key for live in models for key, of_key in live.stored(self._source).items()}
+            parts = {key: of_key for live in models for key, of_key in self._saved[live].stored(self._source).items()}
             jobs = {live: job for live in models if (job := live.begin_join())}
             self._counters_to_be = {live: list(committed_counters(live)) for live in models}
             self._source.rewound.clear()
@@ -98,10 +101,12 @@ class Committer:
     ) -> dict[LiveModel, Joined]:
         first()
         joined = {live: job() for live, job in jobs.items()}
-        self._state.write(parts | {live.key: {**parts[live.key], **each.stored()} for live, each in joined.items()})
+        for live, outcome in joined.items():
+            key = self._saved[live].key
+            parts = parts | {key: {**parts[key], **outcome.stored()}}
+        self._state.write(parts)
         return joined
 
     def _reopen(self) -> None:
-        for live in self._models:
-            if live.joiner:
-                live.joiner.open(self._state.database, live.key)
+        for saved in self._saved.values():
+            saved.open_tables()

@@ -9,7 +9,8 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct, field
 
-from consumers.schema import CLASS, MOST_CLASSES, Fields, steps
+from consumers.registry.settings import RegistrySettings
+from consumers.schema import MOST_CLASSES, steps
 from core.checks.settings import Check
 from core.durations import duration_ms
 from core.errors import InputError
@@ -51,15 +52,16 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
         _require_distinct("windows", [duration_ms(window) for window in self.windows])
         _require_distinct("segments", list(self.segments))
         _require_distinct("classes", [str(name) for name in self.classes or ()])
-        if self.labels.topic and self.labels.topic == self.predictions.topic:
+        is_shared = self.labels.topic and self.labels.topic == self.predictions.topic
+        if is_shared and not (self.predictions.conditions and self.labels.conditions):
             raise InputError(
-                "labels within predictions are read from their `label` field; leave out the labels' `topic`"
+                "predictions and labels that share a topic each need a `filter`; "
+                "for labels within predictions, leave out the labels' `topic`"
             )
         if self.refit_every:
             duration_ms(self.refit_every)
-        optional = filter(None, (getattr(self.predictions, name) for name in Fields.__struct_fields__))
-        for path in (*self.segments, self.predictions.score, *optional):
-            steps(path.replace(CLASS, "0"))
+        for path in self.segments:
+            steps(path)
 
     def with_settings(self, settings: dict[str, Any]) -> "Model":
         document = msgspec.to_builtins(self)
@@ -72,6 +74,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
 
     models: Annotated[dict[str, Model], Meta(min_length=1)]
     kafka: dict[str, str | int | float | bool] = field(default_factory=dict)
+    registry: RegistrySettings = field(default_factory=dict)
     listen: str = DEFAULT_LISTEN
     state: str = "state"
     calibrators: str | None = None
@@ -109,8 +112,8 @@ def load_config(path: Path, overrides: dict[str, Any] | None = None) -> Config:
 
 
 def build_config(document: dict[str, Any], folder: Path = Path()) -> Config:
-    if isinstance(document.get("kafka"), dict):
-        document = document | {"kafka": _dotted(document["kafka"])}
+    passed_through = (name for name in ("kafka", "registry") if isinstance(document.get(name), dict))
+    document = document | {name: _dotted(document[name]) for name in passed_through}
     if isinstance(models := document.get("models"), dict):
         document = document | {"models": {name: _model(name, table, folder) for name, table in models.items()}}
     config = _converted(document, Config, "")
@@ -134,7 +137,8 @@ def _model(name: str, table: Any, folder: Path) -> Model:
     model = _converted(table, Model, f"models.{name}")
     if model.labels.topic and "label" not in table.get("predictions", {}):
         model = model.with_settings({"predictions": {"label": ""}})  # beside true labels, it is likely the decision
-    return msgspec.structs.replace(model, reference=model.reference and _beside(folder, model.reference))
+    served = {"predictions": model.predictions.serving(name), "labels": model.labels.serving(name)}
+    return msgspec.structs.replace(model, **served, reference=model.reference and _beside(folder, model.reference))
 
 
 def _converted(document: Any, kind: Any, where: str) -> Any:

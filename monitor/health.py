@@ -1,9 +1,10 @@
 """The monitor's own gauges and counters. docs/metrics.md lists them."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from consumers.dead_letters import DeadLetters
 from consumers.kafka import KafkaSource
 from consumers.validation import Reason
 from core.checks.reading import Reading
@@ -15,6 +16,8 @@ from monitor.triggers.courier import Courier
 HELP = {
     "cbpe_predictions_total": "Predictions accepted.",
     "cbpe_rejected_total": "Records rejected, by reason.",
+    "cbpe_filtered_total": "Messages that the filter left out.",
+    "cbpe_labels_filtered_total": "Messages that the labels' filter left out.",
     "cbpe_late_predictions_total": "Predictions that came after this window had passed their time.",
     "cbpe_series_overflow_total": "Predictions whose version or segment found no room under the cap.",
     "cbpe_series": "Model versions and segments that are tracked.",
@@ -69,7 +72,14 @@ _JOIN_COUNTERS = {
     **{name: f"cbpe_predictions_{name}_total" for name in ("repeated", "without_id", "expired", "evicted")},
 }
 _OF_LABELS_ONLY = Reason.BAD_LABEL, Reason.MISSING_ID
-_OF_BOTH = Reason.MALFORMED, Reason.WRONG_TYPE, Reason.BAD_TIMESTAMP, Reason.FUTURE_TIMESTAMP
+_OF_BOTH = (
+    Reason.MALFORMED,
+    Reason.WRONG_TYPE,
+    Reason.BAD_TIMESTAMP,
+    Reason.FUTURE_TIMESTAMP,
+    Reason.UNKNOWN_SCHEMA,
+    Reason.TOO_LARGE,
+)
 
 
 class Sample(NamedTuple):
@@ -82,6 +92,7 @@ def committed_counters(live: LiveModel) -> Iterator[Sample]:
     """Taken at each commit. A counter that stepped back after a crash would look to Prometheus like a flood."""
     model, engine = {"model": live.name}, live.engine
     yield Sample("cbpe_predictions_total", model, engine.predictions)
+    yield Sample("cbpe_filtered_total", model, live.feed.filtered)
     for reason in (reason.name.lower() for reason in Reason if reason and reason not in _OF_LABELS_ONLY):
         yield Sample("cbpe_rejected_total", model | {"reason": reason}, live.feed.rejected[reason])
     for window in engine.windows:
@@ -89,6 +100,7 @@ def committed_counters(live: LiveModel) -> Iterator[Sample]:
     for kind in "versions", "segments":
         yield Sample("cbpe_series_overflow_total", model | {"kind": kind}, engine.series.overflow[kind])
     if live.label_feed:
+        yield Sample("cbpe_labels_filtered_total", model, live.label_feed.filtered)
         for reason in (reason.name.lower() for reason in _OF_BOTH + _OF_LABELS_ONLY):
             yield Sample("cbpe_labels_rejected_total", model | {"reason": reason}, live.label_feed.rejected[reason])
 
@@ -117,6 +129,12 @@ def of_couriers(couriers: Mapping[str, Courier]) -> Iterator[Sample]:
         yield Sample("cbpe_trigger_outbox_events", labels, events)
         yield Sample("cbpe_trigger_outbox_age_seconds", labels, age_s)
         yield Sample("cbpe_trigger_failures_total", labels, courier.failures)
+
+
+def of_dead_letters(letters: DeadLetters, models: Iterable[str]) -> Iterator[Sample]:
+    for model in models:
+        for outcome, counts in {"sent": letters.sent, "failed": letters.failed}.items():
+            yield Sample("cbpe_dead_letters_total", {"model": model, "outcome": outcome}, counts[model])
 
 
 def _of_kafka(source: KafkaSource, topics: set[str]) -> Iterator[Sample]:

@@ -1,15 +1,12 @@
-"""One model in a running monitor: its feeds, its join and its windows, and how they are stored."""
+"""One model in a running monitor: its feeds, its join, its windows and its checks."""
 
-import json
 import logging
 import time
-import zlib
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from consumers.cluster import Partition
@@ -17,23 +14,21 @@ from consumers.fetched import Fetched
 from consumers.kafka import KafkaSource, Progress
 from consumers.validation import Reason, filled_times
 from core.durations import LONG_AGO_MS, duration_ms
-from core.errors import InputError
-from core.evaluation import Evaluation, Withheld
+from core.evaluation import Evaluation, Status, Withheld
 from core.labels.concept_drift import primed_detector
-from core.labels.diagnosis import Diagnosis, diagnose
+from core.labels.diagnosis import Diagnosis, LabelStatus, diagnose
 from core.labels.ledger import LabelTime
 from core.window import Span
 from monitor.calibrator_store import describe, now_ms
 from monitor.calibrator_watch import CalibratorWatch
 from monitor.config import Config
+from monitor.decoders import Decoders
 from monitor.feed import Feed, feeds_of
 from monitor.history.keeper import History
 from monitor.joiner import Joined, Joiner
 from monitor.learner import Submit
 from monitor.model import MonitoredModel
 from monitor.references import schema_of
-from monitor.slots import MEANING, Slots
-from monitor.state import WAY_FORWARD, Parts, State
 from monitor.supply import LiveSupply
 from monitor.triggers.sender import Sender
 
@@ -46,7 +41,13 @@ _NEAR_MS = 60_000  # to the wall clock: a reader with lag that is this near coun
 
 class LiveModel:
     def __init__(
-        self, name: str, config: Config, watch: CalibratorWatch, store_flags: list[str], sender: Sender
+        self,
+        name: str,
+        config: Config,
+        watch: CalibratorWatch,
+        store_flags: list[str],
+        sender: Sender,
+        decoders: Decoders,
     ) -> None:
         model = config.models[name].with_settings({"refit": False}) if config.standby else config.models[name]
         self.name, schema, is_joined = name, schema_of(model), model.labels.topic is not None
@@ -55,8 +56,8 @@ class LiveModel:
         self.model = MonitoredModel(name, model, schema, spans, self.supply, is_joined)
         self.outbox, self._tags = sender.outbox(name, model.tags), model.tags
         self.engine = self.model.engine
-        self.feed, self.label_feed = feeds_of(name, config, schema)
-        self.model.faults = self.feed.faults
+        self.feed, self.label_feed = feeds_of(name, config, schema, decoders)
+        self.model.faults, self.model.lost = self.feed.faults, lambda: self.feed.bookmark.gaps
         self.joiner: Joiner | None = None
         if self.label_feed:
             self.joiner = Joiner(self.engine, model.segments, model.labels.max_held)
@@ -64,25 +65,25 @@ class LiveModel:
         self.feeds: list[Feed[Any]] = [self.feed, *filter(None, [self.label_feed])]
         self.topics = [feed.topic for feed in self.feeds]
         self.bad_labels = 0, ""  # within predictions: how many, and the fault of one
-        self._has_changed = True
+        self.has_changed = True
         self.is_catching_up = True
         self._near_ms = min(_NEAR_MS, *map(duration_ms, model.windows))
-        # Counts made under other values of these would mean something else.
-        self._meaning = {
-            "topic": self.feed.topic,
-            "positive": schema.positive,
-            "classes": list(schema.classes),
-            **{f: getattr(schema.fields, f) for f in ("score", "timestamp", "version", "weight")},
-        }
-        self._deciding = {"threshold": model.threshold, "prediction": schema.fields.prediction}
 
     @property
     def has_unsaved(self) -> bool:
-        return self._has_changed or self.outbox.has_unsaved
+        return self.has_changed or self.outbox.has_unsaved
 
     @property
     def is_studied(self) -> bool:
         return all(self.engine.version(name).lesson for name in self.model.versions())
+
+    @property
+    def is_join_due(self) -> bool:
+        return bool(self.joiner and self.joiner.is_full)
+
+    def record_in(self, history: History, key: str) -> None:
+        """`key` names the counts, from which realized values are filled in."""
+        self.recorder = history.recorder(self.model, self._tags, {"key": key}, self.label_time)
 
     def attach(self, source: KafkaSource) -> None:
         for feed in self.feeds:
@@ -90,9 +91,10 @@ class LiveModel:
         self.recorder.note_first_offsets(at.offset for at in source.places.of(self.feed.topic).values())
 
     def take(self, fetched: Fetched) -> None:
-        self._has_changed = True
+        self.has_changed = True
         if self.label_feed and self.joiner and fetched.topic == self.label_feed.topic:
             self.joiner.add_labels(self.label_feed.decode(fetched).rows)
+        if fetched.topic != self.feed.topic:
             return
         before_time_began = Counter() if self.feed.clock.newest_ms else self.feed.rejected.copy()
         checked = self.feed.decode(fetched)
@@ -117,7 +119,7 @@ class LiveModel:
         if self.joiner and (time_ms := self.feed.clock.now_ms) is not None:
             period_ms = self.engine.period_ms  # periods mature only at a join
             is_new_period = time_ms // period_ms > self.joiner.joined.time.now_ms // period_ms
-            self._has_changed |= len(self.joiner.joined.early) > 0 or is_new_period
+            self.has_changed |= len(self.joiner.joined.early) > 0 or is_new_period
 
     def advance(self, submit: Submit) -> None:
         if (time_ms := self.feed.clock.now_ms) is not None:
@@ -128,7 +130,7 @@ class LiveModel:
         """An incident among old events may be over, so none opens until reading has caught up."""
         time_ms = now_ms() if self.engine.now_ms is None else self.engine.now_ms
         firings = self.model.judge(evaluations, time_ms, may_fire=not self.is_catching_up)
-        self._has_changed |= bool(firings)
+        self.has_changed |= bool(firings)
         for reading, _, has_fired in firings:
             where = describe(self.name, reading.version)
             log.warning(
@@ -140,7 +142,7 @@ class LiveModel:
     def partitions_to_wait(self) -> set[Partition]:
         """What is ahead of the stream's time waits in memory, so a partition may get only so far ahead."""
         clock, waiting = self.feed.clock, set[Partition]()
-        if self.joiner and self.joiner.is_full:  # the commit that would make room is failing
+        if self.is_join_due:  # the commit that would make room is failing
             return {(feed.topic, number) for feed in self.feeds for number in feed.clock.newest_ms}
         if sum(window.waiting_bytes for window in self.engine.windows.values()) > _MOST_WAITING_BYTES:
             waiting |= {(self.feed.topic, number) for number in clock.ahead()}
@@ -150,6 +152,8 @@ class LiveModel:
         return waiting
 
     def rejection(self, window: str) -> Withheld | None:
+        if unmatched := self.feed.unmatched:
+            return Withheld(Status.NO_DATA, unmatched)
         if self.engine.predictions or not self.feed.rejected:
             return self.model.rejection(window)
         commonest = Reason[self.feed.rejected.most_common(1)[0][0].upper()]
@@ -157,22 +161,11 @@ class LiveModel:
 
     def diagnosis(self) -> Diagnosis | None:
         rejected, fault = self.bad_labels
+        if self.label_feed and (unmatched := self.label_feed.unmatched):
+            return Diagnosis(LabelStatus.WAITING, unmatched)
         if self.label_feed:
             rejected, fault = self.label_feed.rejected.total(), next(reversed(self.label_feed.faults.values()), "")
         return diagnose(self.engine, self.joiner.joined.counts if self.joiner else Counter(), rejected, fault)
-
-    def stored(self, source: KafkaSource) -> dict[str, Parts]:
-        """All but the join's parts, which come from the job that `begin_join` gives for the same commit."""
-        self.engine.review(self._label_time(self.engine.now_ms or 0))
-        feeds = [feed.to_json(source) for feed in self.feeds]
-        # Until a prediction has carried a label, it makes no difference where one would be.
-        own_label = {"label": self.model.schema.fields.label} if self.engine.expects_labels and not self.joiner else {}
-        summary = {"deciding": self._deciding, "owners": self.supply.owners, "feeds": feeds}
-        documents = {MEANING: self._meaning | own_label, "model": summary}
-        parts = {name: json.dumps(document).encode() for name, document in documents.items()}
-        parts |= {"checks": self.model.watch.stored(), **self.engine.stored(), **self.recorder.stored()}
-        self._has_changed = False
-        return {self.key: parts, self._outbox_key: self.outbox.stored()}
 
     def begin_join(self) -> Callable[[], Joined] | None:
         if self.joiner is None or self.label_feed is None:
@@ -186,53 +179,11 @@ class LiveModel:
             self.joiner.finish(joined)
         self.outbox.committed()
 
-    def restore(self, state: State, slots: Slots, history: History) -> None:
-        self.key = slots.for_counts(self.name, self._meaning | {"label": self.model.schema.fields.label})
-        self._outbox_key = slots.for_outbox(self.name)
-        self.recorder = history.recorder(self.model, self._tags, {"key": self.key}, self._label_time)
-        parts, of_outbox = state.load(self.key), state.load(self._outbox_key)
-        try:
-            self.outbox.restore(of_outbox)
-            if parts:
-                self._restore(parts)
-        except (ValueError, KeyError, TypeError, zlib.error, msgspec.DecodeError) as error:
-            said = f"the state of model {self.name!r} in {state.folder} is damaged ({error!r})"
-            raise InputError(f"{said}. {WAY_FORWARD}") from None
-        if self.joiner:
-            with state.explaining("read"):
-                self.joiner.open(state.database, self.key)
-
-    def _restore(self, parts: dict[str, bytes]) -> None:
-        summary: dict[str, Any] = json.loads(parts["model"])
-        self.supply.owners = summary["owners"]
-        for feed, document in zip(self.feeds, summary["feeds"], strict=False):
-            if document["topic"] == feed.topic:
-                feed.restore(document)
-        if changed := [name for name, value in summary["deciding"].items() if self._deciding[name] != value]:
-            said = "model %r has a new `%s`, so its windows and checks start afresh; held predictions and labels stay"
-            log.warning(said, self.name, changed[0])
-        else:
-            self.model.watch.restore(parts["checks"])
-        self.engine.restore(parts, keeps_decisions=not changed)
-        self.recorder.restore(parts)
-        if self.joiner:
-            self.joiner.restore(parts)
-        stored = json.loads(parts["engine"])
-        added = [
-            f"window {name}"
-            for name, each in self.engine.windows.items()
-            if str(each.span.length_ms) not in stored["since_ms"]
-        ]
-        for name in added + [
-            f"segment {name!r}" for name in self.model.schema.segments if name not in stored["segments"]
-        ]:
-            log.warning("model %r has the new %s, which starts empty; all else is kept", self.name, name)
-
     def _learn(self, submit: Submit) -> None:
         self.supply.follow(set(versions := self.model.versions()))
         self.model.learner.step(list(filter(self.supply.is_settled, versions)), time.monotonic_ns() // 10**6, submit)
 
-    def _label_time(self, time_ms: int) -> LabelTime:
+    def label_time(self, time_ms: int) -> LabelTime:
         return self.joiner.joined.time if self.joiner else LabelTime(time_ms)
 
     def _stream_ms(self) -> int:

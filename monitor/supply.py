@@ -124,8 +124,7 @@ class LiveSupply(Supply):
         return self._watch.get(self._name, version)
 
     def offer(self, draft: StoredCalibrator) -> None:
-        about = draft.reason, draft.digest, draft.reference, draft.seen_until_ms
-        self._watch.offer(draft.model, draft.version, draft.calibrator, *about)
+        self._watch.offer(draft)
 
     def may_replace(self, version: str) -> bool:
         return not self._watch.is_pinned(self._name, version)

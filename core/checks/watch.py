@@ -51,6 +51,7 @@ class Watch:
         self._shortest_ms, self._longest_ms = duration_ms(self._windows[0]), duration_ms(self._windows[-1])
         self._courses: dict[str, _Course] = {}
         self._readings: dict[tuple[str, str], Reading] = {}
+        self._ended: list[Reading] = []  # incidents that a change of settings ended, until the next step tells of them
 
     @property
     def readings(self) -> tuple[Reading, ...]:
@@ -71,7 +72,8 @@ class Watch:
         with_rows = {window for of_version in made.values() for window, e in of_version.items() if e.predictions}
         checks = {n: c for n, c in self._checks.items() if expects_labels or n not in self._until_labels}
         self._courses = {version: self._courses.get(version) or _Course() for version in versions}
-        before, self._readings, firings = self._readings, {}, []
+        firings = [Firing(ended, now_ms, False) for ended in self._ended]
+        before, self._readings, self._ended = self._readings, {}, []
         for version, course in self._courses.items():
             by_window = made[version] if len(made[version]) == len(self._windows) else {}
             self._note_silence(course, by_window, with_rows)
@@ -89,12 +91,17 @@ class Watch:
     def stored(self) -> bytes:
         return msgspec.json.encode(_Stored(self._checks, self._courses))
 
-    def restore(self, stored: bytes) -> None:
+    def restore(self, stored: bytes, keeps_any: bool = True) -> None:
         """A check whose metric or limits have changed starts afresh."""
         found = msgspec.json.decode(stored, type=_Stored)
         kept = {n for n in found.checks.keys() & self._checks if _meaning(found.checks[n]) == _meaning(self._checks[n])}
-        for course in found.courses.values():
-            course.tracks = {name: track for name, track in course.tracks.items() if name in kept}
+        for version, course in found.courses.items():
+            for name in [name for name in course.tracks if not keeps_any or name not in kept]:
+                if (track := course.tracks.pop(name)).incident:
+                    about = self._about(version, name, found.checks[name])
+                    self._ended.append(
+                        Reading(*about, CheckState.NO_DATA, "the settings changed", False, track.since_ms)
+                    )
             course.silent_window = course.silent_window if course.silent_window in self._windows else None
         self._courses = found.courses
 
@@ -119,7 +126,7 @@ class Watch:
         track, judged = course.tracks[name], [made[w] for w in self._windows if made and check.window in (None, w)]
         found = self._examiner.evidence(check, judged) if judged else _NOT_YET
         limits = found if isinstance(found, Lacking) else self._limits(check, track, found, now_ms)
-        about = self._model, version, name, check.metric, check.severity, check.retrains
+        about = self._about(version, name, check)
         if isinstance(limits, Lacking):
             if judged:  # or else this is a restart, which must not undo a hold
                 track.interrupt()
@@ -135,6 +142,9 @@ class Watch:
         reading = Reading(*about, state, reason, track.incident is not None, track.since_ms, found.evaluation.window)
         reading = replace(reading, value=found.level.value, evaluation=found.evaluation)
         return reading if check.metric in FLAGS else _with_limits(reading, check, found, limits)
+
+    def _about(self, version: str, name: str, check: Check) -> tuple[str, str, str, str, str, bool]:
+        return self._model, version, name, check.metric, check.severity, check.retrains
 
     def _limits(self, check: Check, track: Track, found: Evidence, now_ms: int) -> Limits | Lacking:
         if check.metric.startswith("realized_") and track.have_labels_stopped(found, now_ms, self._longest_ms):

@@ -95,7 +95,7 @@ def test_an_incident_survives_a_restart_unless_its_limit_changed(firing, tmp_pat
         world = World(tmp_path, checks={"estimated_accuracy": {"metric": "accuracy"} | check})
         world.model.watch.restore(stored)
         world.now_ms = firing.now_ms
-        assert not world.run(1, **HARDER) and world.reading().is_firing == is_kept
+        assert changes(world.run(1, **HARDER)) == [False] * (not is_kept) and world.reading().is_firing == is_kept
 
 
 def test_a_long_window_does_not_reopen_an_incident_that_is_over(firing):

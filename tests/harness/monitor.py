@@ -72,6 +72,9 @@ class Monitor(Process):
     def status(self, path):
         return self._get(path)[0]
 
+    def json(self, path):
+        return msgspec.json.decode(self._get(path)[1])
+
     def scrape(self):
         status, text = self._get("/metrics")
         assert status == 200, text

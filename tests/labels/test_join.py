@@ -15,6 +15,7 @@ from core.cells import NEGATIVE, POSITIVE, UNLABELLED, Layout, coarsened
 from core.engine import Engine, Plan, Relabelled
 from core.labels.join import Labels
 from core.labels.ledger import LabelTime
+from core.labels.rejoin import keys_of, own_labels
 from core.labels.settings import LabelPolicy
 from core.labels.timeline import timeline
 from core.rows import NO_ID, UNKNOWN, Rows
@@ -117,8 +118,10 @@ class Live:
 def through_timeline(events, horizon):
     engine = new_engine(horizon)
     rows = as_rows(only(Prediction, events)).in_time_order()
-    rows, changes, _ = timeline(rows, as_labels(only(Label, events)), horizon)
-    engine.relabel(Relabelled.of(engine.add(rows)[changes.rows], changes.old_labels, changes.new_labels))
+    repeats, changes, _ = timeline(keys_of(rows), own_labels(rows), as_labels(only(Label, events)), horizon)
+    kept = np.delete(np.arange(len(rows)), repeats)
+    placed = engine.add(rows[kept])[kept.searchsorted(changes.rows)]
+    engine.relabel(Relabelled.of(placed, changes.old_labels, changes.new_labels))
     engine.advance(END, LabelTime(0))
     return engine
 
@@ -203,7 +206,8 @@ def test_replays_timeline_gives_the_counts_of_a_batch_join(rng, horizon):
 
 def test_no_change_takes_effect_before_its_label_or_its_prediction():
     predictions, labels = [Prediction(1, 10), Prediction(2, 30)], [Label(2, 5, 1), Label(1, 20, 0), Label(1, 40, 1)]
-    _, changes, _ = timeline(as_rows(predictions), as_labels(labels), DAY)
+    rows = as_rows(predictions)
+    _, changes, _ = timeline(keys_of(rows), own_labels(rows), as_labels(labels), DAY)
     assert (changes.times_ms.tolist(), changes.new_labels.tolist()) == ([20, 30, 40], [0, 1, 1])
 
 

@@ -13,6 +13,7 @@ from core.spline_fit import fit_rows
 from monitor.calibrator_store import CalibratorStore
 from monitor.learner import at_once
 from monitor.terminal import show_replay
+from tests.harness.calibrators import draft
 from tests.simulation import START_MS, by_hour, draw_stream, labels_of, replay_of
 
 SHIFTED = draw_stream(10, 500, shift=-3)
@@ -50,7 +51,7 @@ def test_refits_can_be_turned_off(run, reference):
 def test_only_a_pinned_calibrator_stays(run, reference, tmp_path, is_pinned):
     store = CalibratorStore(tmp_path / "store")
     calibrator = fit_rows(reference[["score"]].to_numpy(), reference.label.to_numpy(), ("0", "1"))
-    store.publish("fraud", "", calibrator, "by hand")
+    store.publish(draft("fraud", "", calibrator, "by hand"))
     if is_pinned:
         store.pin("fraud", "", 1)
     replay, _ = run(SHIFTED, labels_of(SHIFTED, 1), store=store, assume_calibrated=False)
