@@ -7,7 +7,6 @@ from typing import Any
 
 import msgspec
 
-from consumers.fetched import Fetched
 from consumers.seeker import Position
 from core.bins import Floats, Ints
 from core.clock import EventClock
@@ -23,9 +22,6 @@ class Bookmark:
     held: dict[int, Position] | None = None  # by partition, while the source is behind it; None before a first start
     clock: EventClock = field(default_factory=EventClock)
     gaps: Gaps = field(default_factory=Gaps)
-
-    def unread(self, fetched: Fetched) -> Fetched:
-        return fetched.from_offsets({number: at.offset for number, at in self.held.items()}) if self.held else fetched
 
     def see(self, partitions: Ints, times_ms: Ints | Floats) -> None:
         """Take in the partition and event time of each good row, in the order read."""

@@ -150,12 +150,6 @@ class KafkaSource:
         closing.start()
         closing.join(2)
 
-    def first_positions(self, topic: str, reach_ms: int, leader: str) -> dict[int, Position]:
-        return self.places.first_positions(topic, reach_ms, leader)
-
-    def resumed_positions(self, topic: str, stored: dict[int, Position]) -> dict[int, Position]:
-        return stored
-
     def _unplaced_topics(self) -> set[str]:
         return {bookmark.topic for bookmark in self.places.unplaced}
 

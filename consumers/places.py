@@ -37,14 +37,6 @@ class Places:
     def of(self, topic: str) -> dict[int, Position]:
         return {number: at for (of_topic, number), at in self.positions.items() if of_topic == topic}
 
-    def first_positions(self, topic: str, reach_ms: int, leader: str) -> dict[int, Position]:
-        """Where a reader with no state starts: this far before the newest records of the topic `leader`."""
-        ends = self._cluster.survey.ends
-        if leader not in self._newest_ms:
-            self._newest_ms[leader] = self._seeker.time_of_newest([p for p in ends if p[0] == leader and ends[p]])
-        found = self._seeker.at_time([p for p in ends if p[0] == topic], self._newest_ms[leader] - reach_ms)
-        return {number: Position(offset) for (_, number), offset in found.items()}
-
     def place(self, bookmark: Bookmark) -> None:
         """Find the bookmark's offsets in today's log, if its topic can be read."""
         topic, (reach_ms, leader) = bookmark.topic, self.unplaced[bookmark]
@@ -52,7 +44,7 @@ class Places:
         if not self._cluster.reachable or topic not in listings or (bookmark.held is None and leader not in listings):
             return
         if bookmark.held is None:
-            bookmark.held = self.first_positions(topic, reach_ms, leader)
+            bookmark.held = self._first_positions(topic, reach_ms, leader)
         else:
             bookmark.held = self._resumed(bookmark, bookmark.held, listings[topic])
         bookmark.topic_id = self._topic_ids[topic] = listings[topic].topic_id
@@ -102,6 +94,14 @@ class Places:
             if (runs := self.runs[topic, number]) and runs[-1].first_offset >= offsets.stop:
                 del self._already_read[topic, number]
         return Fetched.of(topic, [m for m in fetched.messages if m.offset() not in repeats.get(m.partition() or 0, ())])
+
+    def _first_positions(self, topic: str, reach_ms: int, leader: str) -> dict[int, Position]:
+        """Where a reader with no state starts: this far before the newest records of the topic `leader`."""
+        ends = self._cluster.survey.ends
+        if leader not in self._newest_ms:
+            self._newest_ms[leader] = self._seeker.time_of_newest([p for p in ends if p[0] == leader and ends[p]])
+        found = self._seeker.at_time([p for p in ends if p[0] == topic], self._newest_ms[leader] - reach_ms)
+        return {number: Position(offset) for (_, number), offset in found.items()}
 
     def _resumed(self, bookmark: Bookmark, stored: dict[int, Position], listing: Listing) -> dict[int, Position]:
         """Partitions that were added meanwhile are read whole."""

@@ -12,7 +12,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from core.errors import InputError
 from monitor.calibrator_format import StoredCalibrator, UnusableFileError, decode, decode_pin, encode, encode_pin
@@ -39,10 +38,8 @@ class CalibratorStore:
     def __str__(self) -> str:
         return self._files.shown
 
-    def publish(self, draft: StoredCalibrator, *old: Any) -> StoredCalibrator:
+    def publish(self, draft: StoredCalibrator) -> StoredCalibrator:
         """Give the draft its number and time, and keep it."""
-        if old:
-            draft = StoredCalibrator(draft, old[0], 0, 0, old[2], (*old, None)[3], old[1], *old[4:])  # type: ignore
         folder = _folder(draft.model, draft.version)
         stored = replace(draft, number=self._claim(folder), created_ms=now_ms())
         self._files.write(_file(folder, stored.number), encode(stored), may_replace=False)

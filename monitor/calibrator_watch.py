@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 from core.errors import InputError
 from monitor.calibrator_store import CalibratorStore, Listing, StoredCalibrator, UnusableFileError, describe, now_ms
@@ -67,10 +66,8 @@ class CalibratorWatch:
         watched = self._watched.get((model, version))
         return bool(watched and watched.listing and watched.listing.pin_stamp is not None)
 
-    def offer(self, draft: StoredCalibrator, *old: Any) -> None:
+    def offer(self, draft: StoredCalibrator) -> None:
         """Publish in the background, unless the store has this digest for this version. It is watched from now on."""
-        if old:
-            draft = StoredCalibrator(draft, old[0], 0, 0, old[2], (*old, None)[3], old[1], *old[4:])  # type: ignore
         offered, model, version = replace(draft, number=0, created_ms=now_ms()), draft.model, draft.version
         with self._lock:
             watched = self._watched.setdefault((model, version), _Watched(model, version, draft.calibrator.classes))
