@@ -47,7 +47,7 @@ def _reader(table: Table, state: Path, query: Query) -> Iterator[Reader | None]:
         if database:
             database.set_progress_handler(lambda: time.monotonic() > deadline_s, 200_000)
         try:
-            yield database and Reader(database, selection)
+            yield Reader(database, selection) if database else None
         except Exception:
             if time.monotonic() > deadline_s:
                 raise InputError(f"the search took over {_PATIENCE_S:.0f} s; narrow it by model or by time") from None

@@ -29,6 +29,8 @@ _OWED_AFTER_S = 240.0  # however many models there are, each that keeps up gets 
 _STUDY_PATIENCE_S = 2.0
 _MOST_WAITING_SEGMENTS = 10_000
 
+_Stop = tuple[int, list[Span]]  # an end, and the windows to record at it
+
 
 class Recorder:
     def __init__(
@@ -59,7 +61,10 @@ class Recorder:
         self._backfill.note_rows()
         if due := self._due(time_ms):
             self._await_studies(learn)
-            self._record(due, is_catching_up)
+            recent_ms = now_ms() - _RECENT_MS if is_catching_up else LONG_AGO_MS
+            is_owed = not is_catching_up and self._allowance.clock() - self._stopped_s > _OWED_AFTER_S
+            self._record([stop for stop in due if stop[0] <= recent_ms], is_urgent=False)
+            self._record([stop for stop in due if stop[0] > recent_ms], is_urgent=True, is_owed=is_owed)
         self._engine.advance(time_ms, self._label_time(time_ms))
 
     def add_firings(self, firings: Iterable[Firing]) -> None:
@@ -92,7 +97,7 @@ class Recorder:
             self._whole_from_ms, self._backfill.entered_from_ms, pending = json.loads(parts["history"])
             self._backfill.restore(pending)
 
-    def _due(self, time_ms: int) -> list[tuple[int, list[Span]]]:
+    def _due(self, time_ms: int) -> list[_Stop]:
         """The ends up to this time at which some window has rows, and all of its rows."""
         engine, due = self._engine, defaultdict[int, list[Span]](list)
         after_ms = LONG_AGO_MS if engine.now_ms is None else engine.now_ms
@@ -122,24 +127,24 @@ class Recorder:
     def _unstudied(self) -> set[str]:
         return {name for name in self._model.versions() if self._engine.version(name).lesson is None}
 
-    def _record(self, due: list[tuple[int, list[Span]]], is_catching_up: bool) -> None:
-        clock, recent_ms = self._allowance.clock, now_ms() - _RECENT_MS
-        is_owed = not is_catching_up and clock() - self._stopped_s > _OWED_AFTER_S
+    def _record(self, due: list[_Stop], is_urgent: bool, is_owed: bool = False) -> None:
+        """As many as there is time for, evenly spaced up to the last."""
         place = 0
-        while (left := len(due) - place) > 0:
-            spare_s = self._allowance.for_windows_s(not is_catching_up or due[place][0] > recent_ms)
-            if spare_s > 0:  # the last end is always among those chosen
-                passed = min(left, max(1, ceil(left * self._stop_cost_s / spare_s))) - 1
-            elif is_owed:
-                passed = left - 1
-            else:
-                self.skipped, place = self.skipped + 1, place + 1
-                continue
-            started_s = clock()
-            with self._allowance.spending():
-                self._stop_at(*due[place + passed])
-            self._stopped_s, place, self.skipped = clock(), place + passed + 1, self.skipped + passed
-            self._stop_cost_s += (self._stopped_s - started_s - self._stop_cost_s) / 8
+        while left := len(due) - place:
+            spare_s = self._allowance.for_windows_s(is_urgent)
+            if spare_s <= 0 and not is_owed:
+                break
+            stride = min(left, max(1, ceil(left * self._stop_cost_s / spare_s))) if spare_s > 0 else left
+            self.skipped, place = self.skipped + stride - 1, place + stride
+            self._timed_stop(due[place - 1])
+        self.skipped += left
+
+    def _timed_stop(self, stop: _Stop) -> None:
+        had_s = self._allowance.for_windows_s(is_urgent=True)
+        with self._allowance.spending():
+            self._stop_at(*stop)
+        cost_s, self._stopped_s = had_s - self._allowance.for_windows_s(is_urgent=True), self._allowance.clock()
+        self._stop_cost_s = (3 * (self._stop_cost_s or cost_s) + cost_s) / 4
 
     def _stop_at(self, end_ms: int, spans: list[Span]) -> None:
         model, engine = self._model, self._engine
