@@ -40,7 +40,8 @@ class Webhook(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     @property
     def key(self) -> bytes:
         try:
-            return b64decode(self.secret.removeprefix("whsec_").rstrip() + "==")
+            text = self.secret.strip().removeprefix("whsec_").rstrip("=")
+            return b64decode(text + "=" * (-len(text) % 4), validate=True)
         except ValueError:
             return b""
 
