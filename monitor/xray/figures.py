@@ -32,7 +32,7 @@ def effects_figure(effects: Mapping[Hashable, Floats], label: str) -> Figure:
     box = {"type": "box", "orientation": "h", "y": np.arange(len(effects)), "hoverinfo": "x", "xhoverformat": ".4g"}
     box |= {"line": {"color": BLUE, "width": 1.5}, **dict(zip(_BOX_PERCENTILES, percentiles.T, strict=True))}
     subtitle = "Boxes hold half of the rows and mark the median; whiskers hold 90%"
-    axis = {"title": {"text": literal(f"{label}: a row's highest less its lowest")}, "rangemode": "tozero"}
+    axis = {"title": {"text": literal(f"{label}: highest minus lowest, for each row")}, "rangemode": "tozero"}
     lines = _lines([shown(name, 48) for name in effects], axis)
     return figure_of([box], "How far each feature can move a prediction", subtitle, **lines)
 

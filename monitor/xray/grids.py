@@ -7,7 +7,7 @@ never saw, and one outlier cannot draw them all away from the data.
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import UTC, date, timedelta
 from numbers import Number
 from typing import Any
 
@@ -17,6 +17,8 @@ from numpy.typing import NDArray
 from core.bins import Ints
 from core.errors import InputError
 from monitor.xray.tables import Contents, NativeColumn, Table, plain
+
+_TIMES = date, timedelta, np.datetime64, np.timedelta64
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +39,11 @@ class Grid:
     def values(self) -> NDArray[Any]:
         if not self.has_missing:
             return self.known
-        return np.append(self.known, np.nan) if self.known.dtype.kind == "f" else np.array([*self.known, None], object)
+        return (
+            np.append(self.known, np.nan)
+            if self.known.dtype.kind == "f"
+            else np.array([*map(plain, self.known), None], object)
+        )
 
 
 def grid_of(table: Table, position: int, resolution: int, given: Any = None) -> Grid:
@@ -48,7 +54,7 @@ def grid_of(table: Table, position: int, resolution: int, given: Any = None) -> 
         points = column[_spanning_rows(name, contents, resolution, is_categorical)]
     elif np.ndim(given) != 1 or not len(given):
         raise InputError(f"the grid of {name!r} must be a list of one or more values")
-    elif not is_categorical and contents.known.dtype.kind not in "mM":
+    elif not is_categorical and not any(isinstance(value, _TIMES) for value in contents.known[:1]):
         points = table.column_of(position, _numbers(name, given, contents.known.dtype))
     else:
         points = column[_rows_holding(name, contents, given)]
@@ -91,9 +97,16 @@ def _places(name: Hashable, contents: Contents) -> dict[Any, int]:
 
 def _rows_holding(name: Hashable, contents: Contents, values: Any) -> Ints:
     places = _places(name, contents)
+    if contents.known.dtype.kind == "M":
+        values = [_as_numpy_time(value) if isinstance(value, date) else value for value in values]
     if strays := [value for value in values if not isinstance(value, Hashable) or value not in places]:
         raise InputError(f"the grid of {name!r} has {plain(strays[0])!r}, which is not in that column")
     return np.flatnonzero(~contents.is_missing)[[places[value] for value in values]]
+
+
+def _as_numpy_time(time: Any) -> np.datetime64:
+    naive = time.astimezone(UTC).replace(tzinfo=None) if getattr(time, "tzinfo", None) else time
+    return np.datetime64(naive.isoformat())
 
 
 def _numbers(name: Hashable, values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:

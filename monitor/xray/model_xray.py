@@ -69,7 +69,7 @@ class ModelXRay:
         }
 
     def feature_effects(self, y_scaling: str = "none") -> dict[Hashable, Floats]:
-        """By column, the height of each row's curve from its lowest point to its highest. The largest median is first."""
+        """By column, each row's highest prediction minus its lowest. The largest median comes first."""
         scale = self._scale(y_scaling)
         effects = {name: scale(each.max(axis=1)) - scale(each.min(axis=1)) for name, each in self._curves.items()}
         return dict(sorted(effects.items(), key=lambda item: (-np.median(item[1]), -item[1].mean())))

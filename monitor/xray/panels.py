@@ -18,10 +18,11 @@ from monitor.xray.tables import plain
 from monitor.xray.text import MISSING, literal, shown
 
 _ACROSS = 3
-_PLOT_PX, _GAP_PX, _TOP_PX, _BOTTOM_PX = 210, 105, 115, 80
+_PLOT_PX, _GAP_PX, _TOP_PX, _BOTTOM_PX = 220, 110, 150, 80
+_LEGEND_LIFT_PX = 26
 _GUTTER, _MISSING_SHARE = 0.035, 0.18
 _MOST_TICKS = 12
-_COLOURS = qualitative.D3[:7]  # more rows than these share one
+_COLOURS = qualitative.D3[:5]  # more rows than these share one
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +70,9 @@ def dependence_figure(panels: Sequence[Panel], rows: Ints, label: str) -> Figure
     has_dots = panels[0].own_responses is not None and len(rows) > 0
     subtitle = "One feature varies in each panel" + "; a dot is a row as it is" * has_dots
     size = {"height": inner_px + _TOP_PX + _BOTTOM_PX, "margin": {"t": _TOP_PX, "b": _BOTTOM_PX, "l": 60, "r": 30}}
-    return figure_of(_named_once(traces), label, subtitle, annotations=titles, **size, **axes)
+    legend = {"orientation": "h", "x": 0, "y": 1 + _LEGEND_LIFT_PX / inner_px, "yanchor": "bottom"}
+    legend |= {"tracegroupgap": 0}
+    return figure_of(_named_once(traces), label, subtitle, annotations=titles, legend=legend, **size, **axes)
 
 
 def _suffix(number: int) -> str:
@@ -83,7 +86,8 @@ def _y_axis(number: int, top: float, height: float, is_labelled: bool) -> dict[s
 
 def _title(name: Hashable, left: float, top: float) -> dict[str, Any]:
     place = {"x": left, "y": top, "xref": "paper", "yref": "paper", "xanchor": "left", "yanchor": "bottom"}
-    return place | {"text": literal(shown(name)), "showarrow": False, "font": {"size": 13, "weight": "bold"}}
+    texts = {"text": literal(shown(name, 26)), "hovertext": literal(shown(name, 120))}
+    return place | texts | {"showarrow": False, "font": {"size": 12, "weight": "bold"}}
 
 
 def _parts(panel: Panel) -> list[tuple[_Part, tuple[float, float]]]:
@@ -101,7 +105,7 @@ def _quantities(panel: Panel) -> _Part:
     xs = np.array([_coordinate(value) for value in panel.grid.known])
     points = np.argsort(xs, kind="stable")
     own_xs = [None if value is None else _coordinate(value) for value in panel.own_values]
-    return _Part({"nticks": 6, "tickangle": 0}, points, xs[points], own_xs)
+    return _Part({"nticks": 4 if xs.dtype.kind == "U" else 5, "tickangle": 0}, points, xs[points], own_xs)
 
 
 def _coordinate(value: Any) -> Any:

@@ -36,7 +36,7 @@ class Response:
     def label(self) -> str:
         kind = _METHODS[self._method] if self._calibrator is None else "Calibrated probability of"
         noun = "of output" if self._method == "predict" else "class"
-        return kind if len(self._outputs) == 1 else f"{kind} {noun} {self._outputs[self._index]}"
+        return kind if len(self._outputs) == 1 else f"{kind} {noun} {self._outputs[self._index]!r}"
 
     def of(self, count: int, rows_numbered: Callable[[Ints], Any]) -> Floats:
         """For so many rows, which are made and predicted a batch at a time."""
