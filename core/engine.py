@@ -22,6 +22,7 @@ from core.window import Span, Window
 
 RETRACTED = -2
 _MOST_PENDING_KEYS = 1_500_000
+_HEAVY_KEYS = 15_000  # in one grain of time
 
 _Entries = tuple[Ints, Ints, Floats | None]  # times, keys and values
 
@@ -64,6 +65,7 @@ class Engine:
         self.windows = {span.name: Window(span, plan.layout.measures) for span in plan.spans}
         self.longest_ms = max(span.length_ms for span in plan.spans)
         self.period_ms = plan.period_ms or gcd(*(span.length_ms for span in plan.spans))
+        self._grain_ms = gcd(self.period_ms, *(span.pane_ms for span in plan.spans))
         self.series = SeriesTable(plan.segments, plan.max_versions, plan.max_segments)
         self.versions: dict[int, Version] = {}  # by series id
         self.expects_labels = plan.labels.is_joined  # until then, ledgers would cost and say nothing
@@ -81,8 +83,9 @@ class Engine:
         assert times_ms is not None
         self.predictions += len(rows)
         self.expects_labels |= rows.labels is not None and bool((rows.labels != UNKNOWN).any())
+        first_ms = times_ms.min()
         for name, window in self.windows.items():
-            self.late[name] += int(np.count_nonzero(times_ms < window.start_ms))
+            self.late[name] += int(np.count_nonzero(times_ms < window.start_ms)) if first_ms < window.start_ms else 0
         series = np.array(self.series.assign(rows, times_ms), np.int32).T
         placed = Placed(
             times_ms, series, bin_of(rows.scores), self.layout.decisions(rows).astype(np.int8), rows.weights
@@ -160,6 +163,7 @@ class Engine:
         summary = json.loads(parts["engine"])
         vars(self).update({name: summary[name] for name in _STORED}, late=Counter(summary["late"]))
         self.expects_labels |= self.policy.is_joined
+        self._grain_ms = gcd(self._grain_ms, self.period_ms)
         self.series.restore(summary)
         afresh_ms = self.series.newest_ms + 1
         self.decided_from_ms = self.decided_from_ms if keeps_decisions else afresh_ms
@@ -202,16 +206,25 @@ class Engine:
     def _count_pending(self) -> None:
         pending, self._pending, self._pending_keys = self._pending, defaultdict(list), 0
         for sign in 1, -1:  # additions first, so that no count dips below 0
-            if for_ledgers := pending[sign, True]:
-                self._enter_in_ledgers(*self._joined(for_ledgers), sign)
-            if every := for_ledgers + pending[sign, False]:
-                entries = self._joined(every)
-                for window in self.windows.values():
-                    window.add(*entries, sign)
+            for is_for_ledgers in True, False:
+                if queued := pending[sign, is_for_ledgers]:
+                    entries = self._merged(queued)
+                    if is_for_ledgers:
+                        self._enter_in_ledgers(*entries, sign)
+                    for window in self.windows.values():
+                        window.add(*entries, sign)
 
-    def _joined(self, entries: list[_Entries]) -> _Entries:
-        times, keys, values = zip(*entries, strict=True)
-        return np.concatenate(times), np.concatenate(keys), np.hstack(values) if self.layout.weighted else None
+    def _merged(self, queued: list[_Entries]) -> _Entries:
+        """In heavy traffic many rows share a cell and a moment, and are counted once for all the windows."""
+        times, keys, values = zip(*queued, strict=True)
+        times_ms, weights = np.concatenate(times), np.hstack(values) if self.layout.weighted else None
+        first_ms, grain_ms = int(times_ms.min()), self._grain_ms
+        is_heavy = len(times_ms) > _HEAVY_KEYS * ((int(times_ms.max()) - first_ms) // grain_ms + 1)
+        if not is_heavy or any(window.since_ms > first_ms - grain_ms for window in self.windows.values()):
+            return times_ms, np.concatenate(keys), weights
+        grains, parts = zip(*counts_by_pane(times_ms // grain_ms, np.concatenate(keys), weights), strict=True)
+        times_ms = np.repeat(np.array(grains) * grain_ms, list(map(len, parts)))
+        return times_ms, np.concatenate([part.keys for part in parts]), np.hstack([part.values for part in parts])
 
     def _enter_in_ledgers(self, times_ms: Ints, keys: Ints, values: Floats | None, sign: int) -> None:
         known = set(self.series.versions().values())

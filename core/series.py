@@ -89,7 +89,10 @@ class SeriesTable:
 
     def _ids_of(self, wanted: list[Series], places: Ints, times_ms: Ints, kind: str) -> Ints:
         newest = np.full(len(wanted), np.iinfo(np.int64).min)
-        np.maximum.at(newest, places, times_ms)
+        if len(wanted) == 1:
+            newest[0] = times_ms.max()
+        else:
+            np.maximum.at(newest, places, times_ms)
         if self._room[kind] > 0 and not all(map(self.ids.__contains__, wanted)):
             self._admit_in_order(wanted, places, newest, kind)
         ids = np.array([self.ids.get(series, NO_SERIES) for series in wanted])
@@ -128,6 +131,8 @@ def _kind(series: Series) -> str:
 
 def _distinct(codes: Ints) -> tuple[list[int], Ints]:
     """The codes that occur, and each row's place among them."""
+    if not codes.any():
+        return [0], np.zeros(len(codes), np.intp)
     if codes.max() > 4 * len(codes):
         distinct, places = np.unique(codes, return_inverse=True)
         return distinct.tolist(), places

@@ -104,3 +104,12 @@ def test_an_idle_series_expires_and_its_place_is_taken_afresh():
 def test_the_latest_version_stays_when_traffic_stops():
     steps = [(START_MS, rows_at(START_MS, ["old"])), (START_MS + 86_400_000, rows_at(START_MS + 1, ["new"]))]
     assert rows_by_series(play(engine_for(), steps)) == {Series("new"): 0}
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_heavy_traffic_is_counted_like_light(weighted, monkeypatch):
+    monkeypatch.setattr("core.engine._HEAVY_KEYS", 0)
+    engine, rows = engine_for(weighted=weighted), draw_rows(np.random.default_rng(0), 500, 10**9, weighted=weighted)
+    engine.add(rows)
+    engine.advance(10**9)
+    assert_same(contents(engine), recount(rows, 10**9))
