@@ -14,8 +14,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from consumers.decoding.documents import Documents
+from consumers.records import Reason, Records
 from consumers.storage import BATCH_ROWS, open_text, unreadable
-from consumers.validation import Reason, Records
 from core.errors import InputError
 
 _SEPARATORS = ",;\t|"
@@ -56,6 +57,11 @@ class CsvTable:
         if not is_whole:
             raise InputError(f"cannot read {self._path}, row {rows}: a quote is never closed")
         yield from broken
+
+    def decoded(self, documents: Documents) -> Iterator[tuple[int, Records]]:
+        names = [name for name in self.names if name in (documents.names or [name])]
+        for records in self.batches(names or self.names[:1]):
+            yield len(records.reasons), documents.of_table(pa.table(records.columns)) if records.columns else records
 
     def _scan(self, db: duckdb.DuckDBPyConnection, path: str, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         columns = {f"c{place}": "varchar" for place in range(len(self.names))}

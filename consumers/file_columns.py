@@ -4,11 +4,10 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from consumers.schema import BINARY, Fields, Schema, steps
+from consumers.decoding.paths import VALUE, is_plain
+from consumers.schema import BINARY, PATH_FIELDS, Fields, LabelFields, Schema, steps
 from consumers.values import canonical_label
 from core.errors import InputError
-
-PATH_FIELDS = ("score", "timestamp", "version", "weight", "prediction", "label", "id")
 
 
 def find(names: list[str], *wanted: str) -> str | None:
@@ -18,7 +17,7 @@ def find(names: list[str], *wanted: str) -> str | None:
 
 
 def is_known(schema: Schema) -> Callable[[str], bool]:
-    known = set(map(_plain, (*schema.paths, *PATH_FIELDS)))
+    known = set(map(_plain, (*schema.paths, *schema.fields.filter, *PATH_FIELDS)))
     return lambda name: _plain(name) in known or bool(class_columns([name], schema.fields))
 
 
@@ -41,11 +40,56 @@ def sources(path: Path, names: list[str], schema: Schema, needs: tuple[str, ...]
         found |= zip(schema.score_paths, _score_sources(path, names, schema), strict=True)
         required = schema.score_paths + required
     if missing := [where for where in required if found[where] is None]:
-        shown = ", ".join(repr(name[:40]) for name in names[:20]) + (", ..." if len(names) > 20 else "")
-        if "[0]." in shown[:5]:
-            raise InputError(f"{path} is not JSON Lines: each line must hold one record, not a list of them")
-        raise InputError(f"{path} has no column {missing[0]!r}; its columns are {shown or 'not readable'}")
+        raise _no_column(path, names, missing[0])
     return found
+
+
+def is_layered(names: list[str], schema: Schema, needs: tuple[str, ...]) -> bool:
+    """Whether the file holds messages, which need the decoder's layers, and not simply a column for each field."""
+    fields, main = schema.fields, "score" if "score" in needs else "label"
+    has_main = bool(find(names, getattr(fields, main) or "id", main) or class_columns(names, fields))
+    if schema.is_plain:
+        is_vector = main == "score" and schema.classes != BINARY and not class_columns(names, fields)
+        unread = [path for path in schema.paths if not find(names, path) and (path != fields.score or not has_main)]
+        return any(_has_top(names, schema, path) for path in [*unread, *[fields.score] * is_vector])
+    deleted = fields.deletion if isinstance(fields, LabelFields) else {}
+    tops = {
+        top for path in (getattr(fields, main) or "id", *fields.conditions, *deleted) for top in _tops(schema, path)
+    }
+    return not has_main or bool(tops.intersection(map(_top, names)).difference(PATH_FIELDS))
+
+
+def has_field(names: list[str], schema: Schema, path: str, *default: str) -> bool:
+    """Only a path of plain names can be followed to its end without reading the records."""
+    is_named = not (schema.fields.preset or schema.fields.within) and is_plain(path) and "[" not in path
+    return bool(find(names, path, *default)) or (not is_named and _has_top(names, schema, path))
+
+
+def require_tops(path: Path, names: list[str], schema: Schema, needs: tuple[str, ...]) -> None:
+    """A required field that cannot be in the file would otherwise be read as missing from each record."""
+    required = [*schema.segments, *(getattr(schema.fields, field) for field in needs if schema.is_plain)]
+    for where in filter(None, required):
+        if where != schema.fields.score and "$" not in where and not _has_top(names, schema, where):
+            raise _no_column(path, names, where)
+
+
+def _has_top(names: list[str], schema: Schema, path: str) -> bool:
+    return not _tops(schema, path).isdisjoint(map(_top, names))
+
+
+def _tops(schema: Schema, path: str) -> set[str]:
+    return {str(choice[1]) for choice in schema.fields.choice(path) if choice[0] == VALUE and len(choice) > 1}
+
+
+def _top(name: str) -> str:
+    return re.split(r"(?<!\\)[.\[]", name)[0].replace("\\", "")
+
+
+def _no_column(path: Path, names: list[str], wanted: str) -> InputError:
+    if names and all(name.startswith("[") for name in names):
+        return InputError(f"{path} is not JSON Lines: each line must hold one record, not a list of them")
+    shown = ", ".join(repr(name[:40]) for name in names[:20]) + (", ..." if len(names) > 20 else "")
+    return InputError(f"{path} has no column {wanted!r}; its columns are {shown or 'not readable'}")
 
 
 def _refuse_another_score(path: Path, names: list[str], schema: Schema, needs: tuple[str, ...]) -> None:
@@ -62,7 +106,7 @@ def _score_sources(path: Path, names: list[str], schema: Schema) -> list[str | N
             find(names, where) or by_class.get(canonical_label(name))
             for name, where in zip(schema.classes, schema.score_paths, strict=True)
         ]
-    single = find(names, schema.fields.score, "score")
+    single = find(names, schema.score_paths[0], "score")
     if single or len(by_class) != 2:
         return [single]
     positive = canonical_label(schema.positive or "1")

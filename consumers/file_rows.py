@@ -9,7 +9,8 @@ from typing import Generic
 import numpy as np
 
 from consumers import values
-from consumers.schema import BINARY, Schema
+from consumers.file_records import Batch
+from consumers.schema import BINARY, Fields, Schema
 from consumers.validation import Checked, Good, Reason, Records, filled_times
 from core.bins import Ints
 from core.errors import InputError
@@ -26,17 +27,16 @@ class FileRows(Generic[Good]):
         self,
         path: Path,
         schema: Schema,
-        batches: Iterator[tuple[Path, Records]],
-        checking: Callable[[Records], Checked[Good]],
+        batches: Iterator[Batch],
+        checking: Callable[[Records, Schema], Checked[Good]],
     ) -> None:
         self.path, self._schema, self._batches = path, schema, batches
-        self._checking: Callable[[Records], Checked[Good]] = checking
+        self._checking: Callable[[Records, Schema], Checked[Good]] = checking
         self.accepted = 0
         self.rejected: Counter[Reason] = Counter()
         self.examples: dict[Reason, str] = {}  # where the first such record is, and its fault
         self.bad_labels = 0, ""  # how many good predictions had a label that cannot be read, and one's fault
         self._labels: Counter[str] = Counter()  # of a binary model, as they are written
-        self._seen: Counter[Path] = Counter()
         self._last_ms = np.nan
         self._untimed: Counter[int] = Counter()  # rejects, by reason, before any record with a time
         self._shown_twice = 0
@@ -47,15 +47,20 @@ class FileRows(Generic[Good]):
         on_rejects: Callable[[Ints, Ints], None] = lambda times_ms, reasons: None,
     ) -> Iterator[Good]:
         """A reject whose time cannot be read is given its neighbour's."""
-        for file, records in self._batches:
-            checked = self._checking(records)
-            self._tally(file, checked)
-            self._note_doubts(records, checked)
+        mismatch = ""
+        for batch in self._batches:
+            mismatch = mismatch or batch.mismatch
+            if not len(batch.records.reasons):
+                continue
+            checked = self._checking(batch.records, batch.schema)
+            self._tally(batch, checked)
+            self._note_doubts(batch.records.trial(), batch.schema.fields, checked)
             self._date_rejects(checked, on_rejects)
             on_progress(len(checked.reasons))
             yield checked.rows
-        if not self._seen.total():
-            raise InputError(f"{self.path} has no rows")
+        if not (self.accepted or self.rejected):
+            why = mismatch or self._schema.fields.filter
+            raise InputError(f"{self.path} has no rows" + (f" that pass the filter: {why}" if why else ""))
         if self._shown_twice:
             said = "%s: %d times are in an hour that clocks in %s show twice, and are taken as the first"
             log.warning(said, self.path, self._shown_twice, self._schema.fields.timezone)
@@ -76,27 +81,25 @@ class FileRows(Generic[Good]):
         shown = ", ".join(f"{name!r:.40} ({count:,})" for name, count in others[:5])
         return f"{self.path} has more than one label besides the positive {positive!r}: {shown}"
 
-    def _tally(self, file: Path, checked: Checked[Good]) -> None:
-        prefix = "" if file == self.path else f"{file.relative_to(self.path)}, "
+    def _tally(self, batch: Batch, checked: Checked[Good]) -> None:
+        prefix = "" if batch.file == self.path else f"{batch.file.relative_to(self.path)}, "
         for reason, (index, fault) in checked.examples.items():
-            place = "" if index < 0 else f"row {self._seen[file] + index + 1}: "
+            place = "" if index < 0 else f"row {batch.rows_before + checked.messages[index] + 1}: "
             self.examples.setdefault(reason, prefix + place + fault)
-        self._seen[file] += len(checked.reasons)
         self.accepted += len(checked.rows)
         self.rejected.update({Reason(r): int(n) for r, n in enumerate(np.bincount(checked.reasons)) if r and n})
         self.bad_labels = self.bad_labels[0] + checked.bad_labels[0], self.bad_labels[1] or checked.bad_labels[1]
 
-    def _note_doubts(self, records: Records, checked: Checked[Good]) -> None:
-        fields = self._schema.fields
-        if self._schema.classes == BINARY and fields.label in records.columns and len(self._labels) < _MOST_SPELLINGS:
+    def _note_doubts(self, records: Records, fields: Fields, checked: Checked[Good]) -> None:
+        if self._schema.classes == BINARY and records.has(fields.label) and len(self._labels) < _MOST_SPELLINGS:
             labels = values.categories(records.column(fields.label))
             for name, count in zip(labels.names, np.bincount(labels.codes).tolist(), strict=False):
                 if (label := values.canonical_label(name)) not in values.NO_LABEL:
                     self._labels[label] += count
-        if getattr(fields, "timezone", "UTC") != "UTC":
+        if fields.timezone != "UTC":
             never_ms = np.full(len(checked.times_ms), np.iinfo(np.int64).max)
             latest_ms = values.times_ms(records.column(fields.timestamp), fields.timezone, lambda: never_ms)
-            self._shown_twice += int((latest_ms > checked.times_ms).sum())
+            self._shown_twice += int((records.spread(fields.timestamp, latest_ms) > checked.times_ms).sum())
 
     def _date_rejects(self, checked: Checked[Good], on_rejects: Callable[[Ints, Ints], None]) -> None:
         bad, times_ms = np.flatnonzero(checked.reasons), np.r_[self._last_ms, checked.times_ms]

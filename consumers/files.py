@@ -3,7 +3,7 @@
 import lzma
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -13,12 +13,13 @@ import pyarrow as pa
 from msgspec.structs import replace as replace_fields
 
 from consumers import spreadsheet
-from consumers.file_columns import class_columns, find, is_known, sources
+from consumers.file_columns import class_columns, find, has_field, is_known
+from consumers.file_records import Batch, batches_of
 from consumers.file_rows import FileRows
 from consumers.schema import BINARY, MOST_CLASSES, Fields, Schema
 from consumers.storage import files_of, partition_of, unreadable
-from consumers.tables import Table, open_table
-from consumers.validation import Records, check, check_labels
+from consumers.tables import open_table
+from consumers.validation import check, check_labels
 from core.errors import InputError
 from core.labels.join import Labels
 from core.rows import Rows
@@ -33,23 +34,22 @@ def classes_in(path: Path, fields: Fields) -> tuple[str, ...]:
     return tuple(found) if len(found) > 2 else BINARY
 
 
-def has_columns(path: Path, schema: Schema, *columns: tuple[str, ...]) -> bool:
-    """Whether every file has each of these, by one of its names."""
-    return all(find(names, *column) for names in _names(path, schema) for column in columns)
+def has_fields(path: Path, schema: Schema, *fields: tuple[str, ...]) -> bool:
+    """Whether every file has each of these, given as its path and then any default name."""
+    return all(has_field(names, schema, *field) for names in _names(path, schema) for field in fields)
 
 
 def read_rows(path: Path, schema: Schema, needs: tuple[str, ...]) -> FileRows[Rows]:
     """`needs` names the fields, besides scores and segments, that each file must have. A reference needs a label."""
-    weight = schema.fields.weight
-    if weight and "weight" not in needs and not find(next(_names(path, schema)), weight, "weight"):
-        schema = without(schema, "weight")
-    checking = partial(check, schema=schema, is_reference="label" in needs)
+    if (weight := schema.fields.weight) and "weight" not in needs:
+        has_weights = any(has_field(names, schema, weight, "weight") for names in _names(path, schema))
+        schema, needs = (schema, (*needs, "weight")) if has_weights else (without(schema, "weight"), needs)
+    checking = partial(check, is_reference="label" in needs)
     return FileRows(path, schema, _batches(path, schema, ("score", *needs)), checking)
 
 
 def read_labels(path: Path, schema: Schema) -> FileRows[Labels]:
-    batches = _batches(path, schema, ("id", "label", "timestamp"))
-    return FileRows(path, schema, batches, partial(check_labels, schema=schema))
+    return FileRows(path, schema, _batches(path, schema, ("id", "label", "timestamp")), check_labels)
 
 
 def without(schema: Schema, *fields: str) -> Schema:
@@ -62,40 +62,28 @@ def _names(path: Path, schema: Schema) -> Iterator[list[str]]:
             yield [*open_table(file, is_known(schema)).names, *partition_of(file, path)]
 
 
-def _batches(path: Path, schema: Schema, needs: tuple[str, ...]) -> Iterator[tuple[Path, Records]]:
-    fields = schema.fields
+def _batches(path: Path, schema: Schema, needs: tuple[str, ...]) -> Iterator[Batch]:
+    """With whatever a spreadsheet rewrote put back."""
 
     def all_times() -> Iterator[pa.Array]:
-        return (records.column(fields.timestamp) for _, records in _as_written(path, schema, needs))
+        return (each.records.column(each.schema.fields.timestamp) for each in _as_written(path, schema, needs))
 
-    readers: dict[str | None, Callable[[pa.Array], pa.Array]] = dict.fromkeys(schema.score_paths, spreadsheet.filled)
-    readers[fields.timestamp] = spreadsheet.Times(f"{path}, column {fields.timestamp!r}", all_times).as_iso
-    readers[fields.id] = partial(spreadsheet.plain_ids, where=f"{path}, column {fields.id!r}")
-    for file, records in _as_written(path, schema, needs):
-        read = {name: reader(records.column(name)) for name, reader in readers.items() if name in records.columns}
-        records.columns = {**records.columns, **read}  # type: ignore[dict-item]
-        yield file, records
+    times = spreadsheet.Times(f"{path}, timestamps", all_times)
+    for batch in _as_written(path, schema, needs):
+        fields, records = batch.schema.fields, batch.records
+        scores = [name for name in batch.schema.score_paths if isinstance(records.columns.get(name), pa.Array)]
+        read = {name: spreadsheet.filled(records.columns[name]) for name in scores}
+        if fields.timestamp and records.has(fields.timestamp):
+            read[fields.timestamp] = times.as_iso(records.column(fields.timestamp))
+        if fields.id and records.has(fields.id):
+            read[fields.id] = spreadsheet.plain_ids(records.column(fields.id), f"{batch.file}, ids")
+        yield batch._replace(records=replace(records, columns={**records.columns, **read}, _flat={}))
 
 
-def _as_written(path: Path, schema: Schema, needs: tuple[str, ...]) -> Iterator[tuple[Path, Records]]:
+def _as_written(path: Path, schema: Schema, needs: tuple[str, ...]) -> Iterator[Batch]:
     for file in files_of(path):
         with _reading(file):
-            table, partition = open_table(file, is_known(schema)), partition_of(file, path)
-            yield from ((file, records) for records in _by_our_names(file, table, partition, schema, needs))
-
-
-def _by_our_names(
-    file: Path, table: Table, partition: dict[str, str | None], schema: Schema, needs: tuple[str, ...]
-) -> Iterator[Records]:
-    found = sources(file, [*partition, *table.names], schema, needs)
-    constants = {ours: partition[theirs] for ours, theirs in found.items() if theirs in partition.keys() - table.names}
-    read = {ours: theirs or ours for ours, theirs in found.items() if theirs or table.may_add_columns}
-    read = {ours: theirs for ours, theirs in read.items() if ours not in constants}
-    for records in table.batches(list(dict.fromkeys(read.values()))):
-        columns = {ours: records.columns[theirs] for ours, theirs in read.items() if records.columns}
-        rows = len(records.reasons)
-        records.columns = columns | {ours: pa.repeat(pa.scalar(v, pa.string()), rows) for ours, v in constants.items()}
-        yield records
+            yield from batches_of(file, path, schema, needs)
 
 
 @contextmanager

@@ -10,14 +10,16 @@ from typing import Any, Protocol
 import numpy as np
 import pyarrow as pa
 
+from consumers.decoding.documents import Documents
 from consumers.json_decoder import JsonDecoder
+from consumers.records import Records
 from consumers.schema import escaped
 from consumers.storage import BATCH_ROWS, open_bytes, open_seekable, open_text
-from consumers.validation import Records
 from core.errors import InputError
 
 _BATCH_CHARACTERS, _LONGEST_LINE = 2 << 20, 64 << 20
 _NAMING_LINES = 1000
+_DECODED_ROWS = 10_000  # they become Python's objects
 _OTHER_FORMATS = {b"PK\x03\x04": "a workbook or an archive", b"\xd0\xcf\x11\xe0": "a workbook", b"Obj\x01": "Avro"}
 
 
@@ -26,6 +28,9 @@ class Table(Protocol):
     may_add_columns: bool  # past the rows that the names were taken from
 
     def batches(self, names: Sequence[str]) -> Iterator[Records]: ...
+
+    def decoded(self, documents: Documents) -> Iterator[tuple[int, Records]]:
+        """Each batch, with the number of the file's rows that it came from."""
 
 
 def open_table(path: Path, is_known: Callable[[str], bool]) -> Table:
@@ -54,12 +59,16 @@ class Parquet:
         self.names = _flat(self._file.schema_arrow.empty_table()).column_names
 
     def batches(self, names: Sequence[str]) -> Iterator[Records]:
-        for table in map(_flat, self._tables(names)):
+        for table in map(_flat, self._tables(names, BATCH_ROWS)):
             yield Records({name: _plain(table[name]) for name in names}, np.zeros(len(table), np.int8))
 
-    def _tables(self, names: Sequence[str]) -> Iterator[pa.Table]:
+    def decoded(self, documents: Documents) -> Iterator[tuple[int, Records]]:
+        tables = self._tables(documents.names or self.names, _DECODED_ROWS)
+        return ((len(table), documents.of_table(table)) for table in tables)
+
+    def _tables(self, names: Sequence[str], rows: int) -> Iterator[pa.Table]:
         tops = [top for top in self._file.schema_arrow.names if any(f"{n}.".startswith(f"{top}.") for n in names)]
-        return map(pa.table, self._file.iter_batches(BATCH_ROWS, columns=tops, use_threads=False))
+        return map(pa.table, self._file.iter_batches(rows, columns=tops, use_threads=False))
 
 
 class JsonLines:
@@ -77,6 +86,9 @@ class JsonLines:
 
     def batches(self, names: Sequence[str]) -> Iterator[Records]:
         return map(JsonDecoder(names).decode, self._lines())
+
+    def decoded(self, documents: Documents) -> Iterator[tuple[int, Records]]:
+        return ((len(lines), documents.of_json(lines)) for lines in self._lines())
 
     def _lines(self) -> Iterator[list[bytes]]:
         with open_text(self._path) as text:

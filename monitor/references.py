@@ -9,9 +9,10 @@ import numpy as np
 from msgspec.structs import replace as replace_fields
 
 from consumers.file_rows import FileRows
-from consumers.files import classes_in, has_columns, read_rows
-from consumers.schema import BINARY, Fields, Schema
+from consumers.files import classes_in, has_fields, read_rows
+from consumers.schema import BINARY, Schema
 from consumers.validation import Reason
+from core.bins import sigmoid
 from core.errors import InputError
 from core.rows import UNKNOWN, Rows
 from monitor.config import Model
@@ -39,8 +40,7 @@ def schema_of(model: Model, sample: Path | None = None) -> Schema:
 
 
 def label_schema(model: Model, schema: Schema) -> Schema:
-    fields = Fields(id=model.labels.id, timestamp=model.labels.timestamp, label=model.labels.label, version=None)
-    return replace(schema, fields=fields, segments=())
+    return replace(schema, fields=model.labels.fields(schema.fields), segments=())
 
 
 def read_reference(path: Path, schema: Schema, version: str | None = None) -> list[ReferenceRows]:
@@ -50,11 +50,12 @@ def read_reference(path: Path, schema: Schema, version: str | None = None) -> li
     The logged decision is kept where the file has it, and the segments where it has them all.
     """
     schema = replace(schema, fields=replace_fields(schema.fields, id=None, label=schema.fields.label or "label"))
-    if schema.segments and not has_columns(path, schema, *zip(schema.segments, strict=True)):
+    if schema.segments and not has_fields(path, schema, *zip(schema.segments, strict=True)):
         schema = replace(schema, segments=())
     by_version = _labelled(read_rows(path, schema, needs=("label",)), schema)
     if schema.positive is not None and not any(np.any(rows.labels == 1) for rows in by_version.values()):
         raise InputError(f"{path} has no row with the positive label {schema.positive!r}")
+    _refuse_probabilities(path, schema.fields.scale, by_version)
     if version is None:
         named = set(by_version) != {""}
         return [ReferenceRows(name if named else None, rows, _digest(rows)) for name, rows in by_version.items()]
@@ -72,7 +73,8 @@ def _labelled(found: FileRows[Rows], schema: Schema) -> dict[str, Rows]:
         if rows.labels is not None:
             sample.add(rows[np.flatnonzero(rows.labels != UNKNOWN)])
     if not (labelled := sample.offered.total()):
-        raise InputError(f"{found.path} has no row with both a score and a label")
+        example = "".join(f" ({fault})" for fault in found.examples.values())
+        raise InputError(f"{found.path} has no row with both a score and a label{example}")
     by_version = sample.by_version()
     has_positives = any(np.any(rows.labels == 1) for rows in by_version.values())
     if has_positives and (doubt := found.doubt_of_negatives()):
@@ -82,6 +84,16 @@ def _labelled(found: FileRows[Rows], schema: Schema) -> dict[str, Rows]:
     if (kept := sum(map(len, by_version.values()))) < labelled:
         log.info("%s: using a random sample of %d of its %d labelled rows", found.path, kept, labelled)
     return by_version
+
+
+def _refuse_probabilities(path: Path, scale: str, by_version: dict[str, Rows]) -> None:
+    """A reference is read on the model's scale, which would squeeze probabilities into a narrow range."""
+    lowest, highest = {"logit": (0.5, sigmoid(np.ones(1))[0]), "percent": (0, 0.01)}.get(scale, (1, 0))
+    for scores in (rows.scores for rows in by_version.values()):
+        if scale == "logit" and scores.shape[1] > 1:  # no class is then more than e times as likely as another
+            scores = scores / (scores + scores.min(axis=1, keepdims=True) + 1e-300)
+        if lowest - 1e-9 <= scores.min() and scores.max() <= highest + 1e-9:
+            raise InputError(f"{path} has only scores from 0 to 1, but `scale` is {scale!r}; save them on that scale")
 
 
 def _digest(rows: Rows) -> str:

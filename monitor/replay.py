@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from consumers.file_rows import FileRows
-from consumers.files import has_columns, read_labels, read_rows, without
+from consumers.files import has_fields, read_labels, read_rows, without
 from core.checks.reading import Firing
 from core.durations import duration_ms
 from core.errors import InputError
@@ -55,11 +55,7 @@ class Replay:
         schema, period_ms = schema_of(model, path), gcd(*(span.pane_ms for span in spans))
         self._path, self._labels_path, self._label_schema = path, labels_path, label_schema(model, schema)
         label_names = model.labels.label or "label", "label"
-        if (
-            labels_path
-            and model.labels.positives_only
-            and not has_columns(labels_path, self._label_schema, label_names)
-        ):
+        if labels_path and model.labels.positives_only and not has_fields(labels_path, self._label_schema, label_names):
             self._label_schema = without(self._label_schema, "label")  # a bare list of the positives
         self._supply = ReplaySupply(name, model, schema, store_flags or [], store)
         self.model = MonitoredModel(name, model, schema, spans, self._supply, labels_path is not None, period_ms)

@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import typer
+from scipy.stats import kstest
 from sklearn.metrics import log_loss
 from typer.testing import CliRunner
 
+from consumers.schema import Fields, Schema
 from core.errors import InputError
 from monitor.calibrator_store import CalibratorStore
 from monitor.cli_calibrate import calibrate, calibrators
+from monitor.references import read_reference
 
 APP = typer.Typer()
 APP.command()(calibrate)
@@ -112,3 +115,45 @@ def test_list_roll_back_pin_and_unpin():
 def test_the_commands_load_without_numpy():
     script = "import sys, monitor.cli_calibrate; assert 'numpy' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])
+
+
+def test_the_report_does_not_depend_on_the_order_of_rows():
+    TABLE.sample(frac=1, random_state=0).to_csv("shuffled.csv")
+    assert run("calibrate shuffled.csv --dry-run") == run("calibrate holdout.csv --dry-run")
+
+
+def test_a_typo_is_not_a_negative():
+    words = TABLE.label.map({0: "ok", 1: "Fraud"})
+    TABLE.assign(label=words.mask(TABLE.index == 7, "fruad")).to_csv("typo.csv")
+    with pytest.raises(InputError, match=r"'fruad' \(1\); mend"):
+        run("calibrate typo.csv --dry-run --positive fraud")
+    TABLE.assign(label=words.mask(TABLE.index == 7, " OK").mask(TABLE.index == 8, "N/A")).to_csv("loose.csv")
+    assert "2,999 rows" in run("calibrate loose.csv --dry-run --positive fraud")
+
+
+def test_a_huge_reference_is_sampled_evenly_and_a_small_version_kept_whole(monkeypatch):
+    monkeypatch.setattr("monitor.references.MOST_ROWS", 1000)
+    monkeypatch.setattr("consumers.tables.BATCH_ROWS", 200)
+    TABLE.sort_values("score").assign(version=["small"] * 100 + ["large"] * 2900).to_parquet("huge.parquet")
+    small, large = read_reference(Path("huge.parquet"), Schema(Fields()))
+    assert len(small.rows) == 100 and 600 < len(large.rows) <= 900
+    assert kstest(large.rows.scores[:, 0], np.sort(SCORES)[100:]).pvalue > 0.01
+
+
+def test_a_reference_keeps_decisions_and_segments_where_it_has_them():
+    schema = Schema(Fields(prediction="chosen"), segments=("country", "channel"))
+    TABLE.assign(country="de").to_csv("some.csv")
+    TABLE.assign(country="de", Channel="web", chosen=SCORES > 0.9).to_csv("all.csv")
+    (some,), (every,) = (read_reference(Path(name), schema) for name in ("some.csv", "all.csv"))
+    assert (some.rows.predicted, some.rows.segments) == (None, ())
+    assert [each.names for each in every.rows.segments] == [["de"], ["web"]]
+    np.testing.assert_array_equal(every.rows.predicted, SCORES > 0.9)
+
+
+@pytest.mark.parametrize(("scale", "scores"), [("percent", SCORES * 100), ("logit", np.log(SCORES / (1 - SCORES)))])
+def test_a_reference_must_be_on_the_models_scale(scale, scores):
+    TABLE.assign(score=scores).to_csv("scaled.csv")
+    (reference,) = read_reference(Path("scaled.csv"), Schema(Fields(scale=scale)))
+    assert reference.rows.scores[:, 0] == pytest.approx(SCORES)
+    with pytest.raises(InputError, match="only scores from 0 to 1"):
+        read_reference(Path("holdout.csv"), Schema(Fields(scale=scale)))

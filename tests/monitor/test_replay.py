@@ -122,3 +122,47 @@ def test_a_refusal_is_one_line_and_keeps_the_earlier_output(replay, capsys, opti
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
     assert Path("out.jsonl").read_text() == "earlier"
+
+
+def test_files_past_memory_in_any_order_give_the_same_evaluations(replay, monkeypatch, capsys):
+    rng = np.random.default_rng(1)
+    rows = PREDICTIONS.assign(id=np.arange(181) * 37, label=rng.binomial(1, PREDICTIONS.score))
+    final = rows[["id", "label"]].assign(timestamp=rows.timestamp + rng.integers(10, 300, 181) * MINUTE)
+    mistaken = final[::5].assign(label=1 - final.label, timestamp=final.timestamp - 5 * MINUTE)
+    labels, options = pd.concat([mistaken, final]), "--assume-calibrated --segment country --labels labels.parquet"
+    labels.to_parquet("labels.parquet")
+    in_memory = replay(options, rows)
+
+    monkeypatch.setattr("monitor.spill.HELD_BYTES", 800)
+    for module in "csv_table", "tables":
+        monkeypatch.setattr(f"consumers.{module}.BATCH_ROWS", 16)
+    labels.sample(frac=1, random_state=0).to_parquet("labels.parquet")
+    spilled = replay(options, pd.concat([rows, rows[::3]]).sample(frac=1, random_state=0))
+    assert "61 repeated" in capsys.readouterr().out
+    assert list(map(accuracy, spilled)) == pytest.approx(list(map(accuracy, in_memory)))
+    hourly = ((rows.score >= 0.5) == rows.label).groupby(np.arange(181) // 60).mean()
+    realized = [each["realized"]["accuracy"] for each in spilled if not each["segment"]]
+    assert realized == pytest.approx(hourly.tolist())
+
+
+def test_an_id_that_too_many_rows_share_is_refused(replay, monkeypatch, capsys):
+    monkeypatch.setattr("monitor.recording.MOST_WITH_ONE_ID", 100)
+    PREDICTIONS[:1].assign(id=0, label=1).to_csv("labels.csv")
+    with pytest.raises(SystemExit, match="2"):
+        replay("--assume-calibrated --labels labels.csv", PREDICTIONS.assign(id=0))
+    assert "share one id" in capsys.readouterr().err
+
+
+def test_labels_1_and_2_need_the_positive_one_named(replay, capsys):
+    rows = PREDICTIONS.assign(id=range(181))
+    rows.assign(label=np.where(rows.score >= 0.5, 2, 1)).to_csv("labels.csv")
+    with pytest.raises(SystemExit, match="2"):
+        replay("--assume-calibrated --labels labels.csv", rows)
+    assert "has the labels '1', '2'; name the positive one" in capsys.readouterr().err
+    assert replay("--assume-calibrated --labels labels.csv --positive 2", rows)[0]["realized"]["accuracy"] == 1
+
+
+def test_local_times_with_their_zone_are_the_same_moments(replay):
+    local = PREDICTIONS.timestamp.dt.tz_convert("America/New_York").dt.strftime("%m/%d/%Y %I:%M %p")
+    in_new_york = replay("--assume-calibrated --timezone America/New_York", PREDICTIONS.assign(timestamp=local))
+    assert in_new_york == replay("--assume-calibrated")
