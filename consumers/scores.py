@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from consumers import values
 from consumers.records import NESTED, Fault, Reason, Records, flat
 from consumers.schema import BINARY, Schema
-from consumers.vectors import Entries, class_scores, sigmoid
-from core.bins import Floats
+from consumers.vectors import Entries, class_scores
+from core.bins import Floats, sigmoid
 from core.rows import SUM_TOLERANCE
 
 _RANGES = {

@@ -9,7 +9,7 @@ import numpy as np
 from consumers import values
 from consumers.records import NESTED, Reason, flat
 from consumers.schema import BINARY, MOST_CLASSES, POSITION, Schema
-from core.bins import Floats, Ints, Mask
+from core.bins import Floats, Ints, Mask, sigmoid
 from core.errors import InputError
 from core.rows import SUM_TOLERANCE
 
@@ -152,11 +152,6 @@ def class_scores(entries: Entries, numbers: Floats, schema: Schema) -> tuple[Flo
 _NOT_NUMBERS = "not all numbers; if it has several outputs, add the name of one to the path"
 _ASK_NAMES = "which lacks the positive class or the others; check `positive`, and list all with `score_classes`"
 _ASK_SUM = "which does not sum to 1; if each item is a row, end the path with [*], or else choose one item"
-
-
-def sigmoid(logits: Floats) -> Floats:
-    with np.errstate(over="ignore"):
-        return 1 / (1 + np.exp(-logits))
 
 
 def _slots(entries: Entries, cells: Ints, classes: Classes) -> Ints:

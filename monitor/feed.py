@@ -150,10 +150,7 @@ class Feed(Generic[Good]):
         return is_time
 
 
-def feeds_of(
-    name: str, config: Config, schema: Schema, decoders: Decoders | None = None
-) -> tuple[Feed[Rows], Feed[Labels] | None]:
+def feeds_of(name: str, config: Config, schema: Schema, decoders: Decoders) -> tuple[Feed[Rows], Feed[Labels] | None]:
     """A model's predictions, and its labels if they have a topic. Feeds with the same `decoders` share their work."""
-    decoders = decoders or Decoders(config)
     predictions, *labels = (Feed[Any](name, *each, decoders) for each in readers_of(name, config, schema))
     return predictions, next(iter(labels), None)
