@@ -1,5 +1,7 @@
 """Installed with pip, away from the checkout and its development tools, the demo runs."""
 
+import re
+import shutil
 import subprocess
 import sys
 import venv
@@ -24,7 +26,17 @@ def git_url(_):
     return f"git+{CHECKOUT.as_uri()}"  # so this one installs the last commit
 
 
-@pytest.mark.parametrize("source", [wheel, git_url])
+def image_source(folder):
+    """Only what the Dockerfile copies, with its extras."""
+    dockerfile, source = (CHECKOUT / "deploy" / "Dockerfile").read_text(), folder / "source"
+    source.mkdir()
+    for name in " ".join(re.findall(r"^COPY (?!--)(.*) \S+$", dockerfile, re.MULTILINE)).split():
+        assert f"!{name}" in (CHECKOUT / ".dockerignore").read_text().split()
+        (shutil.copytree if (CHECKOUT / name).is_dir() else shutil.copy)(CHECKOUT / name, source / name)
+    return f"{source}[{re.search(r'ARG EXTRAS=(.*)', dockerfile)[1]}]"
+
+
+@pytest.mark.parametrize("source", [wheel, git_url, image_source])
 def test_the_installed_demo_serves_estimates(source, tmp_path):
     venv.create(tmp_path / "venv", with_pip=True)
     programs = tmp_path / "venv" / "bin"

@@ -17,8 +17,8 @@ def choice(label: str, family: str, within: Scope = MONITORS) -> dashboard.Query
     return _values(label, within.select(family, f'{label}!~"(?s).*`.*"'))
 
 
-def several(variable: dashboard.QueryVariable, all_value: str = ".*") -> dashboard.QueryVariable:
-    """By default All also matches an empty value, which Prometheus does not list."""
+def several(variable: dashboard.QueryVariable, all_value: str = "(?s).*") -> dashboard.QueryVariable:
+    """By default All also matches an empty value, which Prometheus does not list, and one with a newline."""
     everything = model.VariableOption(text="All", value="$__all")
     return variable.multi(True).include_all(True).all_value(all_value).current(everything)
 

@@ -7,7 +7,7 @@ from deploy.dashboards.panels import COUNT, PER_SECOND, RATIO, SECONDS, UP_OR_DO
 from deploy.dashboards.queries import MONITORS
 
 _PARTS = {"cbpe_kafka_up": "Kafka", "cbpe_state_up": "state", "cbpe_calibrator_store_up": "calibrator store"}
-_PARTS |= {"cbpe_registry_up": "schema registry"}
+_PARTS |= {"cbpe_history_up": "history", "cbpe_registry_up": "schema registry"}
 _ROLES = value_names({0: ("primary", "blue"), 1: ("standby", "purple")})
 
 

@@ -245,6 +245,7 @@ tests:
       - { series: 'cbpe_state_up{job="j",instance="a"}', values: 0x20 1x10 }
       - { series: 'cbpe_state_up{job="j",instance="b"}', values: 1x30 }
       - { series: 'cbpe_calibrator_store_up{job="j",instance="a"}', values: 0x20 1x10 }
+      - { series: 'cbpe_history_up{job="j",instance="a"}', values: 0x20 1x10 }
       - { series: 'cbpe_registry_up{job="j",instance="a"}', values: 0x20 1x10 }
     promql_expr_test:
       - { expr: *firing, eval_time: 2m }
@@ -255,6 +256,7 @@ tests:
           - { labels: '{alertname="CbpeMonitorLagging",job="j",model="m",severity="critical"}', value: 1 }
           - { labels: '{alertname="CbpeEventTimeBehind",job="j",model="m",severity="warning"}', value: 1 }
           - { labels: '{alertname="CbpeStateUnwritable",job="j",severity="critical"}', value: 1 }
+          - { labels: '{alertname="CbpeHistoryUnwritable",job="j",severity="warning"}', value: 1 }
           - { labels: '{alertname="CbpeCalibratorStoreDown",job="j",severity="warning"}', value: 1 }
           - { labels: '{alertname="CbpeSchemaRegistryDown",job="j",severity="warning"}', value: 1 }
       - { expr: *firing, eval_time: 30m }

@@ -266,6 +266,17 @@ groups:
           description: Commits fail in job {{ $labels.job }}, as they do on a full disk.
           runbook_url: docs/runbook.md#cbpestateunwritable
 
+      - alert: CbpeHistoryUnwritable
+        expr: min by (job) (cbpe_history_up) == 0
+        for: 10m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The monitor cannot write its history.
+          description: Job {{ $labels.job }} is not storing its evaluations.
+          runbook_url: docs/runbook.md#cbpehistoryunwritable
+
       - alert: CbpeCalibratorStoreDown
         expr: min by (job) (cbpe_calibrator_store_up) == 0
         for: 15m

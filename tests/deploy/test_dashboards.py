@@ -43,10 +43,11 @@ def test_queries_are_as_grafanas_linter_asks(dashboard):
 def test_every_query_and_variable_has_data_from_the_demo(tmp_path):
     chosen = {"window": "10s"}
     with Monitor.from_flags(tmp_path, "demo").start() as demo, Prometheus(tmp_path, [demo.address]) as prometheus:
-        prometheus.start().wait_for(lambda: prometheus.query("cbpe_realized_accuracy"), every_s=0.5)
+        prometheus.start()
+        demo.wait_for(lambda: prometheus.query("cbpe_realized_accuracy"), every_s=0.5)
         (chosen["model"],) = options(prometheus, DASHBOARDS["model"], "model", {})
         empty = {filled(query, each, chosen) for each in DASHBOARDS.values() for query in queries(each).values()}
-        deadline_s = time.monotonic() + 45  # some have none until a check has fired
+        deadline_s = time.monotonic() + 20  # a rate needs two scrapes, and a gap needs labels
         while (empty := {query for query in empty if not prometheus.query(query)}) and time.monotonic() < deadline_s:
             time.sleep(1)
 
