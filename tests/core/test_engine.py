@@ -1,6 +1,7 @@
 """The laws of the windows, and the caps on series."""
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
