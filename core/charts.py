@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.bins import BIN_LOGITS, BIN_LOWER_EDGES, BIN_SCORES, BINS, Floats, Ints, logit, sigmoid
+from core.bins import BIN_LOGITS, BIN_LOWER_EDGES, BIN_SCORES, BINS, Floats, Ints, Mask, logit, sigmoid
 from core.cells import POSITIVE, Cells
 from core.curves import Curves
 
@@ -44,7 +44,7 @@ class ScoreAxis:
 
 
 class Reliability(NamedTuple):
-    """For each band of scores that has enough labels: its mean score, and its share of positives with a 95% interval."""
+    """For each band of scores with enough labels: its mean score, and its share of positives with a 95% interval."""
 
     score: Floats
     rate: Floats
@@ -82,7 +82,7 @@ def thinned(times: Floats, columns: Floats, stretches: int) -> Ints:
     In each of so many equal stretches of time, every one of `columns` [column, point] keeps its lowest and its
     highest point, so no dip or spike is lost. A stretch with a gap also keeps its first and last.
     """
-    is_missing = np.isnan(columns).any(axis=0)
+    is_missing = np.isnan(columns.sum(axis=0))
     kept = known = np.flatnonzero(~is_missing)
     missing_before = is_missing.cumsum()
     if len(known) > 2 * len(columns) * stretches:
@@ -92,7 +92,7 @@ def thinned(times: Floats, columns: Floats, stretches: int) -> Ints:
     return np.insert(kept, np.flatnonzero(np.diff(missing_before[kept])) + 1, BREAK)
 
 
-def _extremes(part: Ints, columns: Floats, is_missing: np.ndarray) -> Ints:
+def _extremes(part: Ints, columns: Floats, is_missing: Mask) -> Ints:
     ends = [0, len(part) - 1] if is_missing[max(part[0] - 1, 0) : part[-1] + 2].any() else []
     return part[[*columns[:, part].argmin(axis=1), *columns[:, part].argmax(axis=1), *ends]]
 

@@ -70,7 +70,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serving(listen: str, latest: Callable[[], Snapshot], state: Path = Path("state")) -> Iterator[str]:
+def serving(listen: str, latest: Callable[[], Snapshot], state: Path) -> Iterator[str]:
     """Yields the address, with the port that was chosen if 0 was asked for. `state` is where the history is."""
     try:
         server = _Server(*listen_address(listen), latest, state)

@@ -1,6 +1,5 @@
 """The page's files: served one by one, or joined into a report. Nothing comes from anywhere else."""
 
-import json
 from base64 import b64encode
 from functools import cache
 from hashlib import sha256
@@ -9,9 +8,11 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
+from monitor.page.numbers import encoded
+
 _STATIC = Path(__file__).with_name("static")
 # They share one scope, and the last starts the page.
-_SCRIPTS = "dom", "words", "place", "source", "fleet", "plots", "timeline", "charts", "tables", "model", "main"
+_SCRIPTS = "dom words place source fleet plots timeline charts scores tables model main"
 # plotly.js styles its elements inline.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
 
@@ -23,7 +24,7 @@ def scripts() -> dict[str, str]:
     """By a name that changes with the text. Ours is first, so that health shows while plotly.js loads."""
     package = find_spec("plotly")  # importing it would take far longer
     assert package and package.origin
-    ours = "".join(_read(_STATIC / f"{name}.js") for name in _SCRIPTS)
+    ours = "".join(_read(_STATIC / f"{name}.js") for name in _SCRIPTS.split())
     texts = {
         "page": f'(() => {{\n"use strict";\n{ours}}})();\n',
         "plotly": _read(Path(package.origin).with_name("package_data") / "plotly.min.js"),
@@ -39,7 +40,7 @@ def report_page(data: dict[str, Any]) -> str:
     texts = scripts().values()
     hashes = " ".join(f"'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'" for text in texts)
     # With no "<" in it, no name can end the element or open a comment.
-    embedded = json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+    embedded = encoded(data).decode().replace("<", "\\u003c")
     return _page(
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}; script-src {hashes}">',
         f'<script id="report" type="application/json">{embedded}</script>'

@@ -1,9 +1,17 @@
-"""Arrays as short JSON."""
+"""The page's data as JSON, and its arrays made short."""
 
 from collections.abc import Mapping
 from math import isfinite
+from typing import Any
+
+import msgspec
 
 from core.bins import Floats
+
+
+def encoded(document: Any) -> bytes:
+    """An infinite bound becomes null, which a browser can parse."""
+    return msgspec.json.encode(document, enc_hook=lambda numpy_scalar: numpy_scalar.item())
 
 
 def listed(values: Floats) -> list[float | None]:

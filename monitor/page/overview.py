@@ -16,6 +16,8 @@ _STALE_AFTER_S = 30
 _BEHIND_AFTER_S = 900
 _WHEN_DOWN = {
     "cbpe_kafka_up": "Kafka, or one of the topics, cannot be read, so new events are missing.",
+    "cbpe_registry_up": "The schema registry does not answer, so reading waits for it.",
+    "cbpe_state_up": "The state cannot be written.",
     "cbpe_calibrator_store_up": "The calibrator store is unreachable or damaged. The calibrators in use stay.",
     "cbpe_history_up": "The history cannot be written, so charts over time lack their newest points.",
 }
@@ -67,9 +69,8 @@ def overview(snapshot: Snapshot, age_s: float = 0.0) -> dict[str, Any]:
         reasons = [_RETIRED] if is_retired else _reasons(windows, own, [*everywhere, *doubts[model]])
         versions.setdefault(model, []).append(_version(windows, own, reasons))
     models = [_model(name, found, snapshot.diagnoses.get(name)) for name, found in versions.items()]
-    down = {each.name for each in snapshot.samples if not each.value}
     return {
-        "problems": [*filter(None, [stall]), *(said for gauge, said in _WHEN_DOWN.items() if gauge in down)],
+        "problems": [*filter(None, [stall]), *_faults(snapshot)],
         "models": sorted(models, key=lambda model: (_RANKS[model["health"]], model["model"])),
     }
 
@@ -90,6 +91,14 @@ def _stall(snapshot: Snapshot, age_s: float) -> str | None:
     if not snapshot.is_ready:
         return "The monitor is starting, or waiting for Kafka. Its log says which."
     return f"The monitor is stuck: it has evaluated nothing for {age_s:,.0f} s." if age_s > _STALE_AFTER_S else None
+
+
+def _faults(snapshot: Snapshot) -> Iterator[str]:
+    down = {each.name for each in snapshot.samples if not each.value}
+    yield from (said for gauge, said in _WHEN_DOWN.items() if gauge in down)
+    ages_s = (each.value for each in snapshot.samples if each.name == "cbpe_trigger_outbox_age_seconds")
+    if (age_s := max(ages_s, default=0)) > _BEHIND_AFTER_S:
+        yield f"A retrain trigger has waited {age_s / 60:,.0f} minutes to be delivered."
 
 
 def _doubts(snapshot: Snapshot) -> defaultdict[str, list[Reason]]:
@@ -153,3 +162,5 @@ def _of_windows(windows: Sequence[Evaluation]) -> Iterator[Reason]:
         yield Reason(Health.NO_DATA, f"No predictions in the last {empty[-1]}.")
     if withheld := [each.withheld for each in windows if each.withheld and each.status != Status.NO_DATA]:
         yield Reason(Health.CANNOT_ESTIMATE, f"No estimate: {withheld[0].reason}")
+    if holed := [each for each in windows if each.gap]:
+        yield Reason(Health.PARTLY_CHECKED, f"The {holed[0].window} window is incomplete: {holed[0].gap}")

@@ -84,10 +84,11 @@ def _past(state: Path, query: Query) -> tuple[list[dict[str, Any]], bool]:
     return past, bool(page["next"])
 
 
-API: dict[str, Callable[[Asked], dict[str, Any]]] = {
-    "/api/status": _status,
-    "/api/overview": _overview,
-    "/api/model": _model,
+Answer = Callable[[Asked], dict[str, Any]]
+
+# The two are rationed apart, so that no search of the history keeps a reader from the models' health.
+OF_PRESENT: dict[str, Answer] = {"/api/status": _status, "/api/overview": _overview, "/api/model": _model}
+OF_PAST: dict[str, Answer] = {
     "/api/timeline": _timeline,
     "/api/history": lambda asked: history_document(asked.state, asked.query),
     "/api/firings": lambda asked: firings_document(asked.state, asked.query),

@@ -1,7 +1,6 @@
 """Requests and responses, apart from any socket."""
 
 import gzip
-import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,6 +8,7 @@ from http import HTTPStatus
 from typing import Any
 
 from core.errors import InputError
+from monitor.page.numbers import encoded
 
 Query = Mapping[str, list[str]]
 
@@ -32,8 +32,7 @@ class Refusal(Exception):
 
 
 def json_response(document: Any, status: int = HTTPStatus.OK, headers: Mapping[str, str] | None = None) -> Response:
-    body = json.dumps(document, separators=(",", ":"), allow_nan=False).encode()
-    return Response(body, "application/json", status, headers or {})
+    return Response(encoded(document), "application/json", status, headers or {})
 
 
 def parameters(query: Query, required: Collection[str] = (), optional: Collection[str] = ()) -> dict[str, str]:

@@ -5,12 +5,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
+from math import ceil
 
 from monitor.web.messages import Refusal
 
-SHARE = 0.05  # of one core, in the long run
-BURST_S = 3.0
+CREDIT_S = 30.0  # so many seconds' share may be spent at once
 MOST_WAITING = 16
+_LONGEST_WAIT_S = 2.0
 
 
 class Ration:
@@ -27,20 +28,28 @@ class Ration:
         self._paid_at_s = clock()
 
     @contextmanager
-    def turn(self) -> Iterator[None]:
+    def turn(self, share: float) -> Iterator[None]:
+        """`share` is of one core."""
         if not self._places.acquire(blocking=False):
-            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "too many requests are waiting", {"Retry-After": "5"})
+            raise _busy(_LONGEST_WAIT_S)
         try:
-            with self._turn, self._charged():
+            with self._turn, self._charged(share):
                 yield
         finally:
             self._places.release()
 
     @contextmanager
-    def _charged(self) -> Iterator[None]:
-        self._sleep(max(0, self._paid_at_s - self._clock() - BURST_S / SHARE))
+    def _charged(self, share: float) -> Iterator[None]:
+        if (wait_s := self._paid_at_s - self._clock() - CREDIT_S) > _LONGEST_WAIT_S:
+            raise _busy(wait_s)
+        self._sleep(max(0, wait_s))
         started_s, used_s = self._clock(), self._cpu_clock()
         try:
             yield
         finally:
-            self._paid_at_s = max(self._paid_at_s, started_s) + (self._cpu_clock() - used_s) / SHARE
+            self._paid_at_s = max(self._paid_at_s, started_s) + (self._cpu_clock() - used_s) / share
+
+
+def _busy(wait_s: float) -> Refusal:
+    said = f"too many requests; try again in {ceil(wait_s)} s"
+    return Refusal(HTTPStatus.SERVICE_UNAVAILABLE, said, {"Retry-After": str(ceil(wait_s))})

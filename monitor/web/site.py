@@ -15,11 +15,13 @@ from monitor.exposition import Exposition
 from monitor.history.database import HistoryError
 from monitor.page.assets import LIVE_POLICY, live_page, scripts
 from monitor.snapshot import Snapshot
-from monitor.web.api import API, Asked
+from monitor.web.api import OF_PAST, OF_PRESENT, Asked
 from monitor.web.messages import Refusal, Response, json_response
 from monitor.web.ration import Ration
 
 _STUCK_AFTER_S = 120
+_SHARE, _SHARE_WHEN_BEHIND = 0.2, 0.02  # of one core, for each ration
+_BEHIND_AFTER_RECORDS = 20_000
 _TEXT = "text/plain; version=0.0.4; charset=utf-8"
 
 
@@ -27,7 +29,9 @@ class Site:
     def __init__(self, latest: Callable[[], Snapshot], state: Path, is_private: bool) -> None:
         """A private site listens on loopback alone."""
         self._latest, self._state, self._is_private = latest, state, is_private
-        self._exposition, self._lock, self._ration = Exposition(), threading.Lock(), Ration()
+        self._exposition, self._lock = Exposition(), threading.Lock()
+        rations = {Ration(): OF_PRESENT, Ration(): OF_PAST}
+        self._api = {path: (answer, ration) for ration, paths in rations.items() for path, answer in paths.items()}
         self._rendered: tuple[Snapshot, Response] | None = None
         self._unguarded = {"/metrics": self._metrics, "/healthz": _liveness, "/readyz": _readiness}
 
@@ -37,7 +41,7 @@ class Site:
             if path in self._unguarded:
                 return self._unguarded[path](self._latest())
             self._check(host)
-            return self._answer(path, query) if path in API else self._file(path)
+            return self._answer(path, query) if path in self._api else self._file(path)
         except Refusal as refusal:
             return refusal.response
 
@@ -48,10 +52,11 @@ class Site:
             raise Refusal(HTTPStatus.FORBIDDEN, said)
 
     def _answer(self, path: str, query: str) -> Response:
-        with self._ration.turn():
+        answer, ration = self._api[path]
+        with ration.turn(_share(self._latest())):
             try:
                 asked = Asked(parse_qs(query, keep_blank_values=True), self._latest(), self._state)
-                return json_response(API[path](asked))
+                return json_response(answer(asked))
             except HistoryError as error:
                 raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, str(error)) from None
             except InputError as error:
@@ -60,7 +65,7 @@ class Site:
     def _file(self, path: str) -> Response:
         if (path == "/" or path.startswith("/static/")) and path in _files():
             return _files()[path]
-        raise Refusal(HTTPStatus.NOT_FOUND, f"no such path; there are /, {', '.join([*self._unguarded, *API])}")
+        raise Refusal(HTTPStatus.NOT_FOUND, f"no such path; there are /, {', '.join([*self._unguarded, *self._api])}")
 
     def _metrics(self, snapshot: Snapshot) -> Response:
         with self._lock:
@@ -68,6 +73,11 @@ class Site:
                 text = self._exposition.render(snapshot.evaluations, snapshot.samples)
                 self._rendered = snapshot, Response(text, _TEXT)
             return self._rendered[1]
+
+
+def _share(snapshot: Snapshot) -> float:
+    lag = sum(each.value for each in snapshot.samples if each.name == "cbpe_kafka_lag_records")
+    return _SHARE_WHEN_BEHIND if lag > _BEHIND_AFTER_RECORDS else _SHARE
 
 
 def _liveness(snapshot: Snapshot) -> Response:

@@ -21,9 +21,9 @@ FINDINGS = estimate([0.9, 0.6, 0.2], assume_calibrated=True, best_threshold_for=
 
 
 @pytest.fixture(scope="module")
-def server():
+def server(tmp_path_factory):
     latest = [Snapshot()]
-    with serving("127.0.0.1:0", lambda: latest[-1]) as address:
+    with serving("127.0.0.1:0", lambda: latest[-1], tmp_path_factory.mktemp("state")) as address:
         yield address, latest
 
 
@@ -74,7 +74,7 @@ def test_a_withheld_estimate_leaves_no_stale_number(get):
     text = get("/metrics", withheld)[1]
     assert "cbpe_estimated" not in text
     assert Scrape(text).value("cbpe_status", status="no_calibrator") == 1
-    assert json.loads(get("/status", withheld)[1])["evaluations"][0]["reason"] == "why"
+    assert json.loads(get("/api/status", withheld)[1])["evaluations"][0]["reason"] == "why"
 
 
 def test_probes(get):
@@ -93,6 +93,6 @@ def test_a_probe_that_resets_its_connection_leaves_no_traceback(server, get, cap
     assert capsys.readouterr().err == ""
 
 
-def test_a_port_in_use_is_refused(server):
-    with pytest.raises(InputError, match="already in use"), serving(server[0], Snapshot):
+def test_a_port_in_use_is_refused(server, tmp_path):
+    with pytest.raises(InputError, match="already in use"), serving(server[0], Snapshot, tmp_path):
         pass

@@ -48,9 +48,13 @@ function fleetRow({ model, health, versions: [worst] }) {
 }
 
 function reasonText({ check, text }) {
-  return [check && [h("code.name", {}, check), " "], sentence(text)];
+  return [sentence(text), check && [" ", h("code", {}, check)]];
 }
 
 function estimateCell(found) {
-  return h("td.number", {}, found?.value == null ? "–" : [number(found.value), found.lower != null && h("small", {}, interval(found))]);
+  return h(
+    "td.number",
+    {},
+    found?.value == null ? "–" : [number(found.value), found.lower != null && h("small", {}, interval(found))],
+  );
 }

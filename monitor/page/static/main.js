@@ -20,7 +20,8 @@ function currentView(place) {
 // What was well when the monitor last answered is not known to be well now.
 function modelsAsKnown() {
   const reasons = [{ text: "The monitor has stopped answering." }];
-  const doubted = (each) => (["healthy", "partly_checked"].includes(each.health) ? { ...each, health: "stale", reasons } : each);
+  const doubted = (each) =>
+    ["healthy", "partly_checked"].includes(each.health) ? { ...each, health: "stale", reasons } : each;
   const { models } = known.overview;
   return known.fault ? models.map((each) => ({ ...doubted(each), versions: each.versions.map(doubted) })) : models;
 }
@@ -30,7 +31,11 @@ function render(isRefresh) {
   const models = known.overview && modelsAsKnown();
   const view = models ? currentView(place) : {};
   const content = view.model ? modelView(view, models.length > 1) : models && fleetView(models, place);
-  const main = h("main", { "data-key": JSON.stringify(view.model?.model ?? null), class: known.fault && "unheard" }, content);
+  const main = h(
+    "main",
+    { "data-key": JSON.stringify(view.model?.model ?? null), class: known.fault && "unheard" },
+    content,
+  );
   show(document.getElementById("page"), masthead(), h("div.banners", { role: "alert" }, banners(view)), main);
   const worst = view.version ?? models?.[0];
   document.title = [worst && HEALTH[worst.health][1], view.model?.model, "cbpe-monitor"].filter(Boolean).join(" · ");
@@ -39,13 +44,24 @@ function render(isRefresh) {
 
 function masthead() {
   const heard = known.heardAt ? `Updated ${known.heardAt.slice(11, 19)} UTC` : "Loading…";
-  return h("header.masthead", {}, h("a", { href: "#" }, "cbpe-monitor"), h("span", {}, report ? `Replay to ${moment(report.end)} UTC` : heard));
+  return h(
+    "header.masthead",
+    {},
+    h("a", { href: "#" }, "cbpe-monitor"),
+    h("span", {}, report ? `Replay to ${moment(report.end)} UTC` : heard),
+  );
 }
 
-function banners({ missing }) {
+function banners({ missing, detail, timeline }) {
   const since = known.heardAt ? ` What you see is from ${moment(known.heardAt)} UTC.` : "";
-  const faults = [known.fault && `The monitor cannot be reached (${known.fault}).${since} Trying again.`, ...(known.overview?.problems ?? [])];
-  return [faults.filter(Boolean).map((text) => h("p.banner.bad", {}, text)), missing && h("p.banner.warn.name", {}, missing)];
+  const faults = [
+    known.fault && `The monitor cannot be reached (${known.fault}).${since} Trying again.`,
+    ...(known.overview?.problems ?? []),
+  ];
+  const error = !known.fault && (detail?.error ?? timeline?.error);
+  const warnings = [missing, error && `Part of this page is not up to date: ${error}`];
+  const shown = (texts, tone) => texts.filter(Boolean).map((text) => h("p.banner.name", { class: tone }, text));
+  return [shown(faults, "bad"), shown(warnings, "warn")];
 }
 
 // Each step is shown as it comes. A newer load takes over from an older one.
@@ -70,11 +86,15 @@ async function loadOverview() {
   }
 }
 
-const asError = (error) => ({ error: error.message });
+// If a refresh fails, what was shown stays, beside the error.
+async function answered(part, key, answer) {
+  const before = known[part].key === key ? known[part].value : {};
+  return { [part]: { key, value: await answer.catch((error) => ({ ...before, error: error.message })) } };
+}
 
 async function loadDetail(place) {
   const { series } = currentView(place);
-  return series && { detail: { key: JSON.stringify(series), value: await source.detail(series).catch(asError) } };
+  return series && answered("detail", JSON.stringify(series), source.detail(series));
 }
 
 async function loadTimeline(place) {
@@ -82,9 +102,8 @@ async function loadTimeline(place) {
   if (!detail?.evaluation) return null;
   // From here on, the view stays put even if another version or check becomes the worst.
   const metric = metricFor(place, detail);
-  if (!report && linkTo(place) === linkTo(readPlace())) setPlace({ model: series.model, ...series, ...place, metric });
-  const value = await source.timeline(series, metric, place.since).catch(asError);
-  return { timeline: { key: timelineKey(series, place, detail), value } };
+  if (!report && linkTo(place) === linkTo(readPlace())) setPlace({ ...series, ...place, metric });
+  return answered("timeline", timelineKey(series, place, detail), source.timeline(series, metric, place.since));
 }
 
 function choose({ type, target }) {

@@ -1,18 +1,22 @@
 // What all charts share. A view leaves an empty frame for each, and they are drawn once plotly.js has loaded.
 
 const PLOT_OPTIONS = { displayModeBar: false, responsive: true, showTips: false, doubleClick: "reset" };
+const LONGEST_READ_MS = 60e3;
 const plotlyLoaded = new Promise((done) => addEventListener("load", done));
 const figures = new Map();
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
-const faint = (name, opacity) => `rgba(${colour(name).match(/\w\w/g).map((part) => parseInt(part, 16))},${opacity})`;
+const faint = (name, opacity) =>
+  `rgba(${colour(name)
+    .match(/\w\w/g)
+    .map((part) => parseInt(part, 16))},${opacity})`;
 
 // plotly.js reads tags and entities in any text that it is given.
 const asPlotText = (text) => text.replace(/[&<>]/g, (each) => `&#${each.charCodeAt(0)};`);
 
 function axis(title, more) {
   const lines = { gridcolor: colour("grid"), linecolor: colour("line"), zeroline: false, automargin: true };
-  return { title: { text: asPlotText(title), standoff: 8 }, fixedrange: true, ...lines, ...more };
+  return { title: { text: asPlotText(title), standoff: 8, font: { size: 12 } }, fixedrange: true, ...lines, ...more };
 }
 
 // The arrow keys step through the first trace's points.
@@ -38,8 +42,10 @@ async function drawPlots(isRefresh) {
   await plotlyLoaded;
   for (const frame of document.querySelectorAll("[data-plot]")) {
     const figure = JSON.stringify(figures.get(frame.dataset.plot));
-    if (figure === frame.drawn || (isRefresh && frame.querySelector(".hoverlayer > *"))) continue;
-    frame.drawn = figure;
+    const isBeingRead =
+      isRefresh && frame.querySelector(".hovertext") && Date.now() - frame.drawnAtMs < LONGEST_READ_MS;
+    if (figure === frame.drawn || isBeingRead) continue;
+    Object.assign(frame, { drawn: figure, drawnAtMs: Date.now() });
     if (window.Plotly) Plotly.react(frame, { ...JSON.parse(figure), config: PLOT_OPTIONS });
     else frame.replaceChildren(absent("The chart library did not load. Reload the page."));
   }

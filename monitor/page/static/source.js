@@ -5,7 +5,9 @@ const LONG_PAST_EVERY_MS = 60e3;
 const report = JSON.parse(document.getElementById("report")?.textContent ?? "null");
 
 async function ask(path, query) {
-  const response = await fetch(`api/${path}?${new URLSearchParams(query)}`, { signal: AbortSignal.timeout(PATIENCE_MS) });
+  const response = await fetch(`api/${path}?${new URLSearchParams(query)}`, {
+    signal: AbortSignal.timeout(PATIENCE_MS),
+  });
   if (response.ok) return response.json();
   const said = await response.json().catch(() => ({}));
   throw new Error(said.error ?? `HTTP ${response.status}`);
@@ -28,7 +30,8 @@ function liveSource() {
 }
 
 function reportSource() {
-  const view = (series) => report.views.find((each) => each.version === series.version && each.window === series.window);
+  const view = (series) =>
+    report.views.find((each) => each.version === series.version && each.window === series.window);
   return {
     overview: async () => report.overview,
     detail: async (series) => view(series).detail,

@@ -1,6 +1,12 @@
 // One metric over time: the estimate and its band, realized values, limits, incidents, gaps and new calibrators.
 
-const RANGES = [["", "Recent"], ["1h", "1h"], ["24h", "24h"], ["7d", "7d"], ["3660d", "All"]];
+const RANGES = [
+  ["", "Recent"],
+  ["1h", "1h"],
+  ["24h", "24h"],
+  ["7d", "7d"],
+  ["3660d", "All"],
+];
 const MOST_DOTTED = 80;
 
 function metricsOn({ evaluation, realized }, chosen) {
@@ -21,7 +27,12 @@ function timelineCard({ series, detail, timeline, place }) {
   const controls = h(
     "div.controls",
     {},
-    menu("Metric", "metric", metric, metricsOn(detail, metric).map((name) => [name, metricName(name)])),
+    menu(
+      "Metric",
+      "metric",
+      metric,
+      metricsOn(detail, metric).map((name) => [name, metricName(name)]),
+    ),
     !report && toggles("Range", "since", place.since ?? "", RANGES),
   );
   const lines = timeline?.metrics && Object.hasOwn(timeline.metrics, metric) ? timeline.metrics[metric] : null;
@@ -29,13 +40,13 @@ function timelineCard({ series, detail, timeline, place }) {
   const limits = detail.checks.filter((each) => measuredBy(each) === metric);
   const body = isDrawn
     ? [timelinePlot(timeline, lines, limits, metric, [series, place.since]), timelineNotes(timeline, lines, detail)]
-    : absent(whyNoTimeline(timeline, detail, metric));
+    : h("div", { class: !timeline && "awaited" }, absent(whyNoTimeline(timeline, detail, metric)));
   return card("Over time", `Each point is the ${series.window} up to that time.`, controls, body);
 }
 
 function whyNoTimeline(timeline, { evaluation }, metric) {
   if (!timeline) return "Loading…";
-  if (timeline.error) return `The history cannot be read: ${timeline.error}`;
+  if (!timeline.metrics) return `The history cannot be read: ${timeline.error}`;
   return evaluation.reason ? whyWithheld(evaluation) : `${metricName(metric)} is not defined for any window here.`;
 }
 
@@ -43,8 +54,9 @@ function timelineNotes(timeline, { estimated, realized }, detail) {
   const notes = [
     !realized.end.length && `No realized values here. ${whyNoLabels(detail)}`,
     timeline.evaluations === 1 && !report && "The history has no finished window yet.",
-    timeline.cut && `Only the newest ${count(timeline.evaluations)} evaluations are shown; a longer window goes back further.`,
-    timeline.evaluations > 800 && timeline.evaluations > estimated.end.length && "Thinned, keeping every peak and dip.",
+    timeline.cut &&
+      `Only the newest ${count(timeline.evaluations)} evaluations are shown; a longer window goes back further.`,
+    estimated.thinned && "Thinned, keeping every peak and dip.",
     timeline.evaluations > 1 && "Drag to zoom, and double-click to go back.",
   ];
   return h("p.note", {}, notes.filter(Boolean).join(" "));
@@ -58,18 +70,29 @@ function whyNoLabels({ evaluation }) {
 function timelinePlot(timeline, { estimated, realized }, limits, metric, view) {
   const [first, last] = timeline.span.map(Date.parse);
   const margin = (last - first) / 100 || 60e3;
-  const range = [first - margin, last + margin].map((ms) => new Date(ms).toISOString());
+  const range = [first - margin, last + margin].map(isoTime);
   const marks = [...gapMarks(timeline), ...incidentMarks(timeline), ...calibratorMarks(timeline)];
   const named = new Set();
   const traces = [
-    lineTrace(estimated, "Estimated", "estimate", (i) => ` (${interval({ lower: estimated.lower[i], upper: estimated.upper[i] })})`),
+    lineTrace(
+      estimated,
+      "Estimated",
+      "estimate",
+      (i) => ` (${interval({ lower: estimated.lower[i], upper: estimated.upper[i] })})`,
+    ),
     bandTrace(estimated),
     ...(realized.end.length ? [lineTrace(realized, "Realized", "realized", () => "")] : []),
     ...limits.flatMap((check) => limitTraces(check, range)),
     calibratorTrace(timeline),
   ];
   return plot("timeline", "The chosen metric over time", traces, {
-    xaxis: axis("", { type: "date", range, fixedrange: matchMedia("(pointer: coarse)").matches, showgrid: false }),
+    xaxis: axis("", {
+      type: "date",
+      tickangle: 0,
+      nticks: innerWidth < 680 ? 3 : 0,
+      fixedrange: matchMedia("(pointer: coarse)").matches,
+      showgrid: false,
+    }),
     yaxis: axis(metricName(metric), { exponentformat: "e" }),
     yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
     shapes: marks.map((mark) => ({ ...mark, showlegend: !named.has(mark.name) && Boolean(named.add(mark.name)) })),
@@ -81,7 +104,9 @@ function timelinePlot(timeline, { estimated, realized }, limits, metric, view) {
 function lineTrace({ end, value }, name, tone, more) {
   const isAlone = (i) => value[i - 1] == null && value[i + 1] == null;
   const size = value.map((_, i) => (isAlone(i) || value.length <= MOST_DOTTED ? 5 : 0));
-  const text = value.map((each, i) => each != null && `${moment(end[i])} UTC<br>${name} <b>${number(each)}</b>${more(i)}`);
+  const text = value.map(
+    (each, i) => each != null && `${moment(end[i])} UTC<br>${name} <b>${number(each)}</b>${more(i)}`,
+  );
   const [line, marker] = [{ width: tone === "estimate" ? 2 : 1.2 }, { size, opacity: 1, line: { width: 0 } }];
   const style = { line: { ...line, color: colour(tone) }, marker: { ...marker, color: colour(tone) } };
   return { x: end, y: value, name, text, hoverinfo: "text", mode: "lines+markers", ...style };
@@ -91,9 +116,21 @@ function lineTrace({ end, value }, name, tone, more) {
 function bandTrace({ end, lower, upper }) {
   const runs = [[]];
   end.forEach((each, i) => (each == null ? runs.push([]) : runs.at(-1).push(i)));
-  const around = (there, back) => runs.flatMap((run) => [...run.map((i) => there[i]), ...run.toReversed().map((i) => back[i]), null]);
-  const style = { fill: "toself", fillcolor: faint("estimate", 0.16), line: { width: 1, color: faint("estimate", 0.25) } };
-  return { x: around(end, end), y: around(upper, lower), name: "95% interval", mode: "lines", hoverinfo: "skip", ...style };
+  const around = (there, back) =>
+    runs.flatMap((run) => [...run.map((i) => there[i]), ...run.toReversed().map((i) => back[i]), null]);
+  const style = {
+    fill: "toself",
+    fillcolor: faint("estimate", 0.16),
+    line: { width: 1, color: faint("estimate", 0.25) },
+  };
+  return {
+    x: around(end, end),
+    y: around(upper, lower),
+    name: "95% interval",
+    mode: "lines",
+    hoverinfo: "skip",
+    ...style,
+  };
 }
 
 function limitTraces(check, range) {
@@ -101,7 +138,7 @@ function limitTraces(check, range) {
   return ["floor", "ceiling"]
     .filter((side) => side in check)
     .map((side) => {
-      const name = `${capitalised(side)} of ${asPlotText(check.check)}`;
+      const name = `${asPlotText(check.check)} ${side}`;
       return { x: range, y: [check[side], check[side]], name, mode: "lines", hoverinfo: "skip", line };
     });
 }
@@ -111,21 +148,49 @@ function span(name, x0, x1, fillcolor) {
 }
 
 function gapMarks({ gaps }) {
-  return gaps.map(({ since, until, status }) => span(spelled(status), since, until, faint(status === "no_data" ? "unknown" : "blind", 0.14)));
+  return gaps.map(({ since, until, status }) =>
+    span(
+      spelled(status),
+      since,
+      until,
+      faint(["no_data", "not_recorded"].includes(status) ? "unknown" : "blind", 0.14),
+    ),
+  );
 }
 
 function incidentMarks({ incidents, span: [first, last] }) {
-  return incidents.shown
-    .filter(({ until }) => !until || Date.parse(until) > Date.parse(first))
-    .map(({ since, until, severity }) => {
-      const isCritical = severity === "critical";
-      return span(isCritical ? "Critical incident" : "Warning", since, until ?? last, faint(isCritical ? "bad" : "warn", 0.09));
-    });
+  const shade = (severity, name, tone) => {
+    const spells = incidents.shown
+      .filter((each) => each.severity === severity)
+      .map(({ since, until }) => [Math.max(Date.parse(since), Date.parse(first)), Date.parse(until ?? last)])
+      .filter(([from, to]) => from <= to);
+    return merged(spells).map((spell) => span(name, ...spell.map(isoTime), faint(tone, 0.11)));
+  };
+  return [...shade("critical", "Incident", "bad"), ...shade("warning", "Warning", "warn")];
+}
+
+// Shading that overlaps would grow too dark to read through.
+function merged(spells) {
+  const joined = [];
+  for (const [from, to] of spells.toSorted((a, b) => a[0] - b[0])) {
+    if (from <= joined.at(-1)?.[1]) joined.at(-1)[1] = Math.max(joined.at(-1)[1], to);
+    else joined.push([from, to]);
+  }
+  return joined;
 }
 
 function calibratorMarks({ calibrators }) {
   const line = { color: faint("soft", 0.5), width: 1, dash: "dot" };
-  return calibrators.map(({ at }) => ({ name: "New calibrator", type: "line", x0: at, x1: at, y0: 0, y1: 1, yref: "paper", line }));
+  return calibrators.map(({ at }) => ({
+    name: "New calibrator",
+    type: "line",
+    x0: at,
+    x1: at,
+    y0: 0,
+    y1: 1,
+    yref: "paper",
+    line,
+  }));
 }
 
 function calibratorTrace({ calibrators }) {

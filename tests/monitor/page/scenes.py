@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 
+from core.bins import BIN_SCORES
 from monitor.config import Model
 from monitor.history.changes import NewEvaluation, NewFiring, NewRealized, Source
 from monitor.history.settings import HistorySettings
@@ -69,6 +70,11 @@ class Scene:
         for evaluation in self.evaluations:
             report.add(evaluation)
         return report.html(replay.latest, self.readings, replay.firings, replay.diagnosis(), replay.backtest)
+
+    def expected_recall(self, window, threshold):
+        """At the end, summed straight from the cells."""
+        (expected,) = (each.basis.expectation() for each in self.replay.latest.values() if each.window == window)
+        return expected.positives[BIN_SCORES[expected.cells.bins] >= threshold].sum() / expected.positives.sum()
 
     def as_model(self, name):
         """The last evaluations and readings, under another name."""
