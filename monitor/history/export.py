@@ -4,7 +4,7 @@ import csv
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
@@ -33,7 +33,8 @@ def export(folder: Path, selection: Selection, limit: int | None, format_: str, 
         if database is None:
             raise InputError(f"there is no history in {folder}: `run` keeps one there as {FILE_NAME}")
         reader = Reader(database, selection)
-        file = stack.enter_context(_opened(stack.enter_context(replacing(output)) if output else None, format_))
+        draft = stack.enter_context(replacing(output) if output else _explaining_standard_output())
+        file = stack.enter_context(_opened(draft, format_))
         _write(lambda: (row.document for row in reader.oldest_first(limit)), selection, limit, format_, file)
 
 
@@ -44,6 +45,16 @@ def _check(folder: Path, limit: int | None, format_: str, output: Path | None) -
         raise InputError("Parquet is not for a terminal; give --output FILE.parquet")
     if format_ == "table" and (limit or 0) > _MOST_TABLE_ROWS:
         raise InputError(f"a table holds at most {_MOST_TABLE_ROWS:,} rows; for more, give --format csv")
+
+
+@contextmanager
+def _explaining_standard_output() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:  # as from `head`, which has all that it wants
+        pass
+    except OSError as error:
+        raise InputError(f"cannot write to standard output: {error.strerror}") from None
 
 
 def _opened(path: Path | None, format_: str) -> IO[Any]:

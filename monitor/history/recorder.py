@@ -49,6 +49,7 @@ class Recorder:
         self._waiting_segments = 0
         self._awaited: set[str] = set()  # versions whose first study has been waited for in vain
         self._stop_cost_s, self._stopped_s = 0.0, float("-inf")
+        self._is_resumed = False
         self.skipped = 0  # window ends that were left out
 
     def note_first_offsets(self, offsets: Iterable[int]) -> None:
@@ -61,7 +62,7 @@ class Recorder:
         self._backfill.note_rows()
         if due := self._due(time_ms):
             self._await_studies(learn)
-            recent_ms = now_ms() - _RECENT_MS if is_catching_up else LONG_AGO_MS
+            recent_ms = self._urgent_after_ms(is_catching_up)
             is_owed = not is_catching_up and self._allowance.clock() - self._stopped_s > _OWED_AFTER_S
             self._record([stop for stop in due if stop[0] <= recent_ms], is_urgent=False)
             self._record([stop for stop in due if stop[0] > recent_ms], is_urgent=True, is_owed=is_owed)
@@ -96,6 +97,7 @@ class Recorder:
         if "history" in parts:
             self._whole_from_ms, self._backfill.entered_from_ms, pending = json.loads(parts["history"])
             self._backfill.restore(pending)
+            self._is_resumed = True
 
     def _due(self, time_ms: int) -> list[_Stop]:
         """The ends up to this time at which some window has rows, and all of its rows."""
@@ -114,6 +116,12 @@ class Recorder:
                 if first_ms <= end_ms <= time_ms:
                     due[end_ms].append(window.span)
         return sorted(due.items())
+
+    def _urgent_after_ms(self, is_catching_up: bool) -> int:
+        """A first start has no history in which to leave a hole, so all of its backlog gives way to reading."""
+        if not is_catching_up:
+            return LONG_AGO_MS
+        return now_ms() - _RECENT_MS if self._is_resumed else -LONG_AGO_MS
 
     def _await_studies(self, learn: Callable[[], None]) -> None:
         """A version that is new, or just restored, cannot be evaluated before its first study."""

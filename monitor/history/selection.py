@@ -77,8 +77,9 @@ def _in_segments(texts: Sequence[str]) -> tuple[str, Sequence[str]]:
     if not texts:
         return "is_segment = 0 and segment = '' and value = ''", []  # each index needs one or the others
     if "*" in texts:
-        return "true", []
-    return " or ".join("? in (segment, segment || '=' || value)" for _ in texts), texts
+        return "is_segment in (0, 1)", []  # lets an index go on to the time
+    matches = " or ".join("? in (segment, segment || '=' || value)" for _ in texts)
+    return f"is_segment = 1 and ({matches})", texts
 
 
 def _time_ms(query: Query, name: str, default_ms: int) -> int:

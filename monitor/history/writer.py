@@ -90,7 +90,10 @@ class HistoryWriter:
             self._database.execute("begin immediate")
             expire(self._database, self._settings, times_ms, wall_ms)  # first, to make room
             for change in batch:
-                change.apply(self._database, wall_ms)
+                try:
+                    change.apply(self._database, wall_ms)
+                except (ValueError, OverflowError) as error:  # trying again would hold up all the rest for good
+                    log.warning("a change to the history of %r cannot be stored: %s", change.source.model, error)
 
     def _note_success(self, count: int) -> None:
         if not self.is_up:

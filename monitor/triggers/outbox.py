@@ -45,8 +45,13 @@ class Outbox:
         return self._released
 
     @property
+    def awaits_commit(self) -> bool:
+        """Whether an event cannot leave until the next commit, which should then not be put off."""
+        return self._made is not self._stored
+
+    @property
     def has_unsaved(self) -> bool:
-        return self._made is not self._stored or bool(self._delivered)
+        return self.awaits_commit or bool(self._delivered)
 
     def step(self, readings: Iterable[Reading], now_ms: int, is_catching_up: bool) -> None:
         """With no destination nothing is made, so one that is added later hears of an incident that is still open."""

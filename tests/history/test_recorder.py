@@ -178,7 +178,8 @@ def test_segments_are_evaluated_later_as_their_window_was(recording, segments, e
     run.history.step(is_busy=False)
 
     assert minutes(run.rows(segment="country=2")) == ends
-    assert len(rows := run.rows(segment="country")) == segments * len(ends)
+    rows = run.rows(segment="country")
+    assert len(rows) == segments * len(ends)
     for row in rows:
         given = scores[inside(row, times) & (countries == row["segment"]["country"])]
         assert row["predictions"] == len(given)
@@ -200,8 +201,9 @@ def test_an_old_backlog_is_thinned_evenly(recording):
     assert kept[-1] > 500 and max(np.diff(kept)) < 250
 
 
-def test_a_backlog_leaves_time_for_the_recent_past(recording):
-    run, now = recording(clock=slow_clock(), windows=("1m",)), int(time.time()) // 60 * MINUTE
+def test_a_restart_leaves_no_hole_in_the_recent_past(recording):
+    parts, now = recording(windows=("1m",)).stored(), int(time.time()) // 60 * MINUTE
+    run = recording(parts, clock=slow_clock(), windows=("1m",))
     run.add(*stream(600, 10_000, now - 600 * MINUTE)[:2])
     run.advance(now, is_catching_up=True)
 

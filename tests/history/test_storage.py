@@ -256,6 +256,11 @@ def test_changes_wait_out_a_full_disk(tmp_path, monkeypatch, caplog):
     assert caplog.text.count("disk is full") == 1
 
 
+def test_a_row_that_cannot_be_stored_costs_only_itself(tmp_path):
+    store(tmp_path, [made(1), made(10**10, "far"), made(2, version="\ud800"), made(3)])
+    assert ends(ask(tmp_path)) == at(1, 3)
+
+
 def test_the_file_levels_off(tmp_path):
     sizes = []
     for day in range(12):

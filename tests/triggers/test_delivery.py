@@ -83,7 +83,7 @@ def test_only_what_has_been_committed_leaves(start):
 
     run.outbox.committed()
     assert (run.couriers["ci"].backlog()[0], run.outbox.counts) == (1, {"fired": 1, "cleared": 0})
-    assert run.outbox.has_unsaved
+    assert run.outbox.awaits_commit
 
 
 def test_a_refused_event_holds_up_only_its_own_version_and_destination(start, receiver):
