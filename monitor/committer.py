@@ -40,7 +40,11 @@ class Committer:
         if self._source.rewound or time.monotonic() - self._all_committed_s > _AT_LEAST_EVERY_S:
             self._all_committed_s = time.monotonic()
             self._start(self._models)
-        elif is_urgent or time.monotonic() >= self._rests_until_s:
+        elif (
+            is_urgent
+            or time.monotonic() >= self._rests_until_s
+            or any(live.outbox.awaits_commit for live in self._models)
+        ):
             self._start([live for live in self._models if live.has_unsaved])
         if self._running and wait([self._running], patience_s).done:
             self._finish()
