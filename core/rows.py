@@ -35,6 +35,24 @@ class Categories:
 
 
 @dataclass(frozen=True, eq=False)
+class Values:
+    """One input feature. A row has a number, a text, or neither, so no batch has to decide which kind the feature is."""
+
+    numbers: Floats  # finite, or NaN
+    texts: Categories | None = None  # the empty name where a row has no text; None where none has
+
+    def __getitem__(self, index: Ints | slice) -> "Values":
+        return Values(self.numbers[index], self.texts and self.texts[index])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Values"]) -> "Values":
+        numbers = np.concatenate([part.numbers for part in parts])
+        if not any(part.texts for part in parts):
+            return cls(numbers)
+        return cls(numbers, Categories.joined([part.texts or Categories.blank(len(part.numbers)) for part in parts]))
+
+
+@dataclass(frozen=True, eq=False)
 class Rows:
     """A binary model has one scored class, the positive one, which is class 1. Otherwise every class is scored."""
 
@@ -46,14 +64,15 @@ class Rows:
     predicted: Ints | None = None  # the logged decision as a class index, or UNKNOWN
     labels: Ints | None = None  # a class index, or UNKNOWN
     ids: Ints | None = None  # hashed, or NO_ID
+    features: tuple[Values, ...] = ()  # in the order of the model's features
 
     def __len__(self) -> int:
         return len(self.scores)
 
     def __getitem__(self, index: Ints | slice) -> "Rows":
         columns = {name: column for name, column in vars(self).items() if column is not None}
-        segments = tuple(segment[index] for segment in columns.pop("segments"))
-        return Rows(**{name: column[index] for name, column in columns.items()}, segments=segments)
+        segments, features = (tuple(each[index] for each in columns.pop(name)) for name in ("segments", "features"))
+        return Rows(**{name: column[index] for name, column in columns.items()}, segments=segments, features=features)
 
     @classmethod
     def joined(cls, parts: Sequence["Rows"]) -> "Rows":
@@ -76,6 +95,7 @@ class Rows:
             column("predicted", UNKNOWN),
             column("labels", UNKNOWN),
             column("ids", NO_ID),
+            tuple(Values.joined(each) for each in zip(*(part.features for part in parts), strict=True)),
         )
 
     def in_time_order(self) -> "Rows":
