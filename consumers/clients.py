@@ -26,13 +26,13 @@ _COMMON = {
     "allow.auto.create.topics": False,  # a misspelt topic is an error
     "enable.metrics.push": False,
 }
-_CONSUMER = {
+_CONSUMER: Properties = {
     "group.id": "cbpe-monitor",  # only to show lag tools our offsets; the monitor joins no group
     "fetch.queue.backoff.ms": 10,  # the default, a second, starves a fast reader
     "socket.timeout.ms": 20_000,  # a connection that has gone silent is given up after this
     "fetch.wait.max.ms": 100,  # a partition that is resumed waits for the fetch in flight
 }
-FIXED_FOR_CONSUMERS = {
+FIXED_FOR_CONSUMERS: Properties = {
     "enable.auto.commit": False,  # offsets are stored with the windows
     "enable.auto.offset.store": False,
     "auto.offset.reset": "error",  # either other choice skips records without a word

@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaException, TopicCollection, TopicPartition
 
@@ -133,29 +134,39 @@ class Cluster:
             for turn, topic in enumerate(self._topics)
             if turn < _LISTINGS_PER_SURVEY or topic in doubted or topic not in self._listings
         ]
-        faults = {topic: f"topic {topic!r}: {fault}" for topic in due if (fault := self._list(topic))}
+        faults = self._list(due)
         partitions = [(topic, number) for topic, listing in self._listings.items() for number in listing.partitions]
         ends = offsets_at(self._surveyor, dict.fromkeys(partitions, OFFSET_END))
         return Survey(dict(self._listings), ends, faults, time.monotonic())
 
-    def _list(self, topic: str) -> str | None:
-        """Note the topic's partitions, or say why it cannot be read."""
-        self._listings.pop(topic, None)
-        asked_s, metadata = time.monotonic(), self._surveyor.list_topics(topic, timeout=REQUEST_PATIENCE_S)
-        found = metadata.topics[topic]
-        if found.error:
-            return self.clients.describe(found.error)
-        if not found.partitions or any(partition.leader < 0 for partition in found.partitions.values()):
-            return "a partition has no leader"
+    def _list(self, topics: list[str]) -> dict[str, str]:
+        """Note each topic's partitions and id, or say why it cannot be read."""
+        asked_s, faults = time.monotonic(), {}
+        answers = {topic: self._surveyor.list_topics(topic, timeout=REQUEST_PATIENCE_S) for topic in topics}
+        for topic, answer in answers.items():
+            if fault := self._fault_of(answer.topics[topic]):
+                faults[topic] = f"topic {topic!r}: {fault}"
+                self._listings.pop(topic, None)
+        whole = [topic for topic in topics if topic not in faults]
         # librdkafka gives ids only by way of a controller, and the embedded broker has none.
-        topic_id = self._id_of(topic) if metadata.controller_id in metadata.brokers else ""
-        self._listings[topic] = Listing(tuple(found.partitions), topic_id, asked_s)
+        ids = self._ids_of([topic for topic in whole if answers[topic].controller_id in answers[topic].brokers])
+        for topic in whole:
+            self._listings[topic] = Listing(tuple(answers[topic].topics[topic].partitions), ids.get(topic, ""), asked_s)
+        return faults
+
+    def _fault_of(self, topic: Any) -> str | None:  # confluent-kafka does not export the metadata's type
+        if topic.error:
+            return self.clients.describe(topic.error)
+        if not topic.partitions or any(partition.leader < 0 for partition in topic.partitions.values()):
+            return "a partition has no leader"
         return None
 
-    def _id_of(self, topic: str) -> str:
-        answers = self._admin.describe_topics(TopicCollection([topic]), request_timeout=REQUEST_PATIENCE_S)
-        topic_id = answers[topic].result().topic_id
-        return str(topic_id) if topic_id.get_most_significant_bits() else ""
+    def _ids_of(self, topics: list[str]) -> dict[str, str]:
+        if not topics:
+            return {}
+        answers = self._admin.describe_topics(TopicCollection(topics), request_timeout=REQUEST_PATIENCE_S)
+        ids = {topic: answer.result().topic_id for topic, answer in answers.items()}
+        return {topic: str(topic_id) for topic, topic_id in ids.items() if topic_id.get_most_significant_bits()}
 
 
 def _log_changes(faults_before: Mapping[str, str], faults: Mapping[str, str]) -> None:

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 
 from confluent_kafka import KafkaError, KafkaException, Message
@@ -86,7 +86,7 @@ class DeadLetters:
                     return
             self._wait(0.01)
 
-    def _produce(self, message: Message, about: dict[str, object], settle: Callable[..., None]) -> None:
+    def _produce(self, message: Message, about: Mapping[str, object], settle: Callable[..., None]) -> None:
         ours = [(f"cbpe.{name}", str(value).encode(errors="backslashreplace")) for name, value in about.items()]
         while True:
             try:

@@ -96,17 +96,14 @@ class KafkaSource:
             self._heed(notice)
         return [fetched for fetched in batches if fetched.messages]
 
-    def put_back(self, fetched: Fetched, reason: str, readers: Collection[Bookmark] | None = None) -> None:
-        """Read a batch of the last poll again, a little later. Readers other than these have taken it, and skip it."""
-        topic, read = fetched.topic, self.places.of(fetched.topic)
-        for bookmark in self.places.bookmarks[topic]:
-            if readers is not None and bookmark not in readers:
-                bookmark.held = bookmark.positions(read)
+    def put_back(self, fetched: Fetched, reason: str) -> None:
+        """Read a batch of the last poll again, a little later. No reader may have taken it."""
+        topic = fetched.topic
         for number in np.unique(fetched.partitions).tolist():
             self.positions[topic, number] = self.places.runs[topic, number].pop().before
             self._put_back[topic, number] = reason
         self._retry_s[topic] = time.monotonic() + _RETRY_S
-        self._stop_reading({(topic, number) for number in read})
+        self._stop_reading({partition for partition in self._reading if partition[0] == topic})
 
     def lag(self) -> dict[Partition, int]:
         ends = self.cluster.survey.ends

@@ -154,12 +154,11 @@ class Places:
                 if bookmark.positions({number: at})[number].offset < first:
                     bookmark.note_gap(number)
             self.positions[partition] = Position(first, at.record_time_ms)
-            del self.out_of_range[partition]
-        else:
-            at = self._seeker.after_cut(partition, at)
-            log.warning("%s[%d] no longer has our offset; going on from %d", *partition, at.offset)
+        elif (after_cut := self._seeker.after_cut(partition, at)) != at:  # a notice may outlive the log that it was for
+            log.warning("%s[%d] no longer has our offset; going on from %d", *partition, after_cut.offset)
             self._forget(partition)
-            self.positions[partition] = at
+            self.positions[partition] = after_cut
+        self.out_of_range.pop(partition, None)
 
     def _forget(self, partition: Partition) -> None:
         """Its offsets have started again, so none that is kept means anything."""

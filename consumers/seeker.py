@@ -51,7 +51,9 @@ class Seeker:
         return 0
 
     def after_cut(self, partition: Partition, at: Position) -> Position:
-        """The log has lost its end. What is newer than our last record is unread."""
+        """Unless the log still has our last record, it has lost its end, and what is newer than that is unread."""
+        if at.offset - 1 in self._dated(partition, at.record_time_ms):
+            return at
         return Position(self.at_time([partition], at.record_time_ms + 1)[partition], at.record_time_ms)
 
     def in_new_log(self, partition: Partition, at: Position, runs: Sequence[Run] = ()) -> tuple[Position, range]:

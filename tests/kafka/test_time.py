@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.harness.broker import deliver
-from tests.kafka.events import MINUTE, aged, draw_scores, in_window, iso, messages, model
+from tests.kafka.events import MINUTE, aged, draw_scores, in_window, iso, messages, model, rejected
 
 pytestmark = pytest.mark.kafka
 
@@ -87,3 +87,35 @@ def test_a_pipeline_ten_minutes_behind_still_fills_its_windows(broker, topic, st
         assert in_window(scrape, "5m") == sent
 
     assert scrape.value("cbpe_event_time_delay_seconds") == pytest.approx(10 * MINUTE, rel=0.2)
+
+
+def test_wrong_clocks_cost_the_other_producers_nothing(broker, start_monitor):
+    def stray(age_s):
+        return {"score": 0.5, "timestamp": iso(age_s)}
+
+    # The pipeline's delay, the partition with the wrong clock, and what it sends.
+    cases = {
+        "one_ahead": (0, 0, [stray(-4 * MINUTE)]),
+        "one_far_ahead": (0, 0, [stray(-60 * MINUTE)]),
+        "one_ahead_of_a_slow_pipeline": (10 * MINUTE, 0, [stray(0)]),
+        "partition_ahead": (0, 1, aged(50, -4 * MINUTE)),
+        "partition_behind": (0, 1, aged(50, 30 * MINUTE)),
+    }
+    topics = {name: broker.create_topic(partitions=2) for name in cases}
+    monitor = start_monitor(**{name: model(topic, ["8s", "1h"]) for name, topic in topics.items()})
+    producer = broker.producer()
+    for name, (delay_s, partition, wrong) in cases.items():
+        deliver(producer, topics[name], aged(100, delay_s), partition=0)
+        deliver(producer, topics[name], wrong, partition=partition)
+        deliver(producer, topics[name], aged(100, delay_s), partition=0)
+    monitor.scrape_after(5 * 200 + 102)
+    for name, (delay_s, *_) in cases.items():
+        deliver(producer, topics[name], aged(100, delay_s), partition=0)
+
+    scrape = monitor.scrape_after(5 * 300 + 102)
+
+    late = {name: scrape.value("cbpe_late_predictions_total", model=name, window="8s") for name in cases}
+    assert late == dict.fromkeys(cases, 0) | {"partition_behind": 50}
+    assert rejected(scrape) == rejected(scrape, model="one_far_ahead", reason="future_timestamp") == 1
+    expected = dict.fromkeys(cases, 300) | {"partition_behind": 350}
+    monitor.scrape_when(lambda scrape: {name: in_window(scrape, model=name) for name in cases} == expected)
