@@ -32,6 +32,7 @@ Score = Annotated[str | None, Option(help="The path of the score field; `score` 
 Timezone = Annotated[str | None, Option(help="The zone of times with no offset, such as Europe/Berlin; UTC if unset.")]
 Windows = Annotated[list[str] | None, Option("--window", help="A window's length, such as 1h. May be repeated.")]
 Segments = Annotated[list[str] | None, Option("--segment", help="A field to break results down by. May be repeated.")]
+Features = Annotated[list[str] | None, Option("--feature", help="An input to watch for drift. May be repeated.")]
 Sampling = Annotated[
     str | None, Option("--label-sampling", help="`random` or `by_score`, if that is how rows are chosen for labels.")
 ]
@@ -74,6 +75,7 @@ def run(
     score: Score = None,
     windows: Windows = None,
     segments: Segments = None,
+    features: Features = None,
     labels_topic: Annotated[str | None, Option(help="The topic of labels.")] = None,
     sampling: Sampling = None,
     maturity: Maturity = None,
@@ -85,7 +87,9 @@ def run(
 ) -> None:
     """Consume predictions from Kafka and serve estimated performance on /metrics."""
     stop = stop_on_signals()
-    flags = _model_flags(reference, assume_calibrated, threshold, positive, score, timezone, windows, segments)
+    flags = _model_flags(
+        reference, assume_calibrated, threshold, positive, score, timezone, windows, segments
+    ) | _given(features=features)
     flags |= _label_flags(sampling, maturity, positives_only, timezone, labels_topic)
     settings = _given(listen=listen, state=state and str(state.absolute()), standby=standby or None)
     if config is not None:
@@ -117,6 +121,7 @@ def replay(
     windows: Windows = None,
     every: Annotated[str | None, Option(help="The step between evaluations; the shortest window if unset.")] = None,
     segments: Segments = None,
+    features: Features = None,
     labels: Annotated[Path | None, Option(help="Ids, labels and the times at which they arrived.")] = None,
     sampling: Sampling = None,
     maturity: Maturity = None,
@@ -132,7 +137,9 @@ def replay(
     curves: Annotated[bool, Option("--curves", help="Add ROC and precision-recall curves to the output.")] = False,
 ) -> None:
     """Run a file of predictions through the same engine, and print each window's estimate."""
-    flags = _model_flags(reference, assume_calibrated, threshold, positive, score, timezone, windows, segments)
+    flags = _model_flags(
+        reference, assume_calibrated, threshold, positive, score, timezone, windows, segments
+    ) | _given(features=features)
     flags |= _label_flags(sampling, maturity, positives_only, timezone)
     if config is None and not (reference or assume_calibrated or labels):
         raise InputError("give --reference FILE, or --assume-calibrated if the scores are true probabilities")

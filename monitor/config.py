@@ -34,6 +34,8 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     windows: Annotated[tuple[str, ...], Meta(min_length=1, max_length=10)] = ("5m", "1h", "24h")
     segments: tuple[str, ...] = ()
     segment_metrics: tuple[str, ...] = ("accuracy", "roc_auc", "f1")
+    features: Annotated[tuple[str, ...], Meta(max_length=200)] = ()
+    categorical_features: tuple[str, ...] = ()  # those of `features` whose numbers are names, such as postcodes
     value_matrix: tuple[tuple[float, ...], ...] | None = None
     best_threshold_for: tuple[str, ...] = ()
     checks: dict[str, Check] = field(default_factory=dict)
@@ -60,7 +62,10 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
             )
         if self.refit_every:
             duration_ms(self.refit_every)
-        for path in self.segments:
+        _require_distinct("features", list(self.features))
+        if strays := [name for name in self.categorical_features if name not in self.features]:
+            raise InputError(f"`categorical_features` has {strays[0]!r}, which is not in `features`")
+        for path in (*self.segments, *self.features):
             steps(path)
 
     def with_settings(self, settings: dict[str, Any]) -> "Model":

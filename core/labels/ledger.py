@@ -53,8 +53,8 @@ class Ledger:
         else:
             self.lost += int(self.layout.rows_and_labels(change)[_BY_CLASS].sum())
 
-    def review(self, time: LabelTime, kept_from_ms: int) -> None:
-        """Take in what was added, and judge every period again."""
+    def review(self, time: LabelTime, kept_from_ms: int) -> list[Period]:
+        """Take in what was added, and judge every period again. Gives those that changed, even if they then retired."""
         changes, self._changes = self._changes, {}
         self._take(changes)
         self._verdicts, before = self._judge(time), self._verdicts
@@ -63,8 +63,10 @@ class Ledger:
             new = replace(old, verdict=Verdict(self._verdicts[place]))
             self._put(new, new.usable_labels() + -old.usable_labels())
         self.revision += len(changes) + len(places)
+        touched = [self.periods[start] for start in sorted({*changes, *self._starts_ms[places].tolist()})]
         # Predictions may be read far ahead of their labels.
         self._retire(min(kept_from_ms, time.now_ms - self.policy.horizon_ms))
+        return touched
 
     def touching(self, start_ms: int, end_ms: int) -> list[Period]:
         first, end = np.searchsorted(self._starts_ms, (start_ms - self.period_ms + 1, end_ms))
