@@ -35,8 +35,10 @@ class Fetched:
     def keys(self) -> list[bytes | None]:
         return self._keys
 
-    def times_ms(self) -> Ints:
-        return self._times_ms
+    def times_ms(self, places: Ints) -> Ints:
+        if len(places) > len(self.messages) // 4:
+            return self._times_ms[places]
+        return np.array([self.messages[place].timestamp()[1] for place in places.tolist()], np.int64)
 
     def headers(self) -> list[Any]:
         return list(map(Message.headers, self.messages))
@@ -49,9 +51,12 @@ class Fetched:
     @cached_property
     def tails(self) -> Ints:
         """The places of the last few records of each partition."""
-        ends = np.flatnonzero(np.diff(self.partitions, append=-1))
-        numbers = np.unique(self.partitions[ends]).tolist()
-        return np.concatenate([ends[:0], *(np.flatnonzero(self.partitions == number)[-3:] for number in numbers)])
+        return np.concatenate([np.zeros(0, int), *(np.flatnonzero(self.partitions == n)[-3:] for n in self.numbers)])
+
+    @cached_property
+    def numbers(self) -> list[int]:
+        """Of the partitions that have records here."""
+        return np.bincount(self.partitions).nonzero()[0].tolist()
 
     @cached_property
     def _keys(self) -> list[bytes | None]:

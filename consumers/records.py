@@ -199,9 +199,12 @@ def flat(cells: list[Any]) -> tuple[pa.Array, list[int]]:
     """As a column, and the places of the lists, objects and faults, which are null in it."""
     if is_absent(cells):
         return pa.nulls(len(cells)), []
-    if type(cells[0]) in (str, bytes):
+    if type(next(cell for cell in cells if cell is not None)) in (str, bytes):
         with suppress(pa.ArrowException, UnicodeError):
-            return pa.array(cells, pa.string()), []
+            is_constant = cells[0] == cells[-1] and cells.count(cells[0]) == len(cells)
+            return pa.repeat(pa.scalar(cells[0], pa.string()), len(cells)) if is_constant else pa.array(
+                cells, pa.string()
+            ), []
     kinds, odd = set(map(type, cells)) - {type(None)}, []
     if kinds & NESTED:
         odd = [place for place, cell in enumerate(cells) if type(cell) in NESTED]

@@ -1,5 +1,7 @@
 """Each record's scores as probabilities, from numbers, text, or whatever vector or map a model's server sends."""
 
+from itertools import compress, count, repeat
+from operator import is_not
 from typing import Any
 
 import numpy as np
@@ -82,7 +84,7 @@ def _floats(cells: list[Any], scale: str, kinds: set[type]) -> Floats:
     """A few cells that are not floats do not slow the others down."""
     if float not in kinds:
         return _of_column(flat(cells)[0], scale)
-    odd = [place for place, cell in enumerate(cells) if type(cell) is not float] if len(kinds) > 1 else []
+    odd = list(compress(count(), map(is_not, map(type, cells), repeat(float)))) if len(kinds) > 1 else []
     plain = cells.copy() if odd else cells
     for place in odd:
         plain[place] = 0.0

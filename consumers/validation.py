@@ -28,7 +28,7 @@ _INDEX_STEP = np.int64(0x1E3779B97F4A7C15)  # odd, so that no two rows of a mess
 class Envelope:
     """What Kafka knows of each message, for those that lack their own time or id. Each is fetched only if needed."""
 
-    times_ms: Callable[[], Ints]
+    times_ms: Callable[[Ints], Ints]  # of the messages at these places
     keys: Callable[[], list[bytes | None]]
     latest_ms: float
 
@@ -57,8 +57,10 @@ def check(
         labels,
         ids,
     )
+    if not of_labels.reasons.any():  # with no fault to tell, the decoded values can go at once
+        return Checked(rows, records.reasons, times, records.messages, str)
     return Checked(
-        rows if good.all() else rows[np.flatnonzero(good)],
+        rows[np.flatnonzero(good)],
         records.reasons,
         times,
         records.messages,
@@ -126,12 +128,16 @@ def _times(records: Records, fields: Fields, envelope: Envelope | None, needed: 
 
     def of_cells_ms() -> Ints:
         assert envelope is not None
-        return envelope.times_ms()[records.places if records.is_by_message(path) else records.messages]
+        return envelope.times_ms(
+            records.messages if records.places is None or not records.is_by_message(path) else records.places
+        )
 
     times = records.read(path, lambda column: values.times_ms(column, fields.timezone, envelope and of_cells_ms))
-    if envelope is not None and np.isnan(times).any():
-        defaults_ms = envelope.times_ms()[records.messages]
-        times = np.where(records.read(path, values.blanks) & (defaults_ms >= 0), defaults_ms, times)
+    if envelope is not None and len(lacking := np.flatnonzero(np.isnan(times))):
+        cells = records.spread(path, np.arange(len(column := records.column(path))))[lacking]
+        lacking = lacking[values.blanks(column.take(cells))]
+        defaults_ms = envelope.times_ms(records.messages[lacking])
+        times[lacking] = np.where(defaults_ms >= 0, defaults_ms, np.nan)
     if needed:
         records.reject(
             np.isnan(times), Reason.BAD_TIMESTAMP, path or "the record's time", "not an ISO 8601 or epoch time"

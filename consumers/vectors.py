@@ -1,5 +1,6 @@
 """Vectors, class maps and lists of labels with scores, as a score for each class. Classes match by name alone."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -15,6 +16,7 @@ from core.rows import SUM_TOLERANCE
 
 NAMELESS, _STRANGER = -1, -2
 ASK_ORDER = "whose classes have no names; list them in their order with `score_classes`"
+_RESERVED = frozenset(["score", "values"])  # an object with one of these may be no class map
 _TOO_MANY: tuple[None, list[Any]] = None, [None] * (MOST_CLASSES + 1)
 
 
@@ -30,17 +32,32 @@ class Entries:
 
     @classmethod
     def of(cls, cells: list[Any], kinds: set[type]) -> "Entries":
-        if kinds == {list} and type(next(iter(cells[0]), None)) is float:
-            counts = np.fromiter(map(len, cells), np.int64, len(cells))
-            if counts.max() <= MOST_CLASSES:
-                numbers = list(chain.from_iterable(cells))
-                if not (inner := set(map(type, numbers))) & NESTED:
-                    return cls(counts, np.zeros(len(cells), bool), [], numbers, inner)
+        with suppress(LookupError, TypeError):
+            if alike := cls._of_alike(cells, kinds):
+                return alike
         pairs = list(map(entries_of, cells))
         names, lists = [names for names, _ in pairs], [numbers for _, numbers in pairs]
         numbers, is_named = list(chain.from_iterable(lists)), np.fromiter(map(bool, names), bool, len(cells))
         counts = np.fromiter(map(len, lists), np.int64, len(cells))
         return cls(counts, is_named, list(chain.from_iterable(filter(None, names))), numbers, set(map(type, numbers)))
+
+    @classmethod
+    def _of_alike(cls, cells: list[Any], kinds: set[type]) -> "Entries | None":
+        """With no call for each cell, where all are vectors, all class maps, or all lists of label and score."""
+        if kinds not in ({list}, {dict}):
+            return None
+        counts = np.fromiter(map(len, cells), np.int64, len(cells))
+        if not 0 < counts.min() <= counts.max() <= MOST_CLASSES:
+            return None
+        names, numbers = [], list(chain.from_iterable(cells))
+        if kinds == {dict}:
+            if not _RESERVED.isdisjoint(cells[0]) or not _RESERVED.isdisjoint(numbers):
+                return None
+            names, numbers = numbers, list(chain.from_iterable(map(dict.values, cells)))
+        elif type(numbers[0]) is dict:
+            names, numbers = [item["label"] for item in numbers], [item["score"] for item in numbers]
+        inner = set(map(type, numbers))
+        return None if inner & NESTED else cls(counts, np.full(len(cells), bool(names)), names, numbers, inner)
 
 
 def entries_of(cell: Any) -> tuple[Any, Any]:
@@ -112,6 +129,8 @@ class Classes:
 def class_scores(entries: Entries, numbers: Floats, schema: Schema) -> tuple[Floats, list[tuple[Mask, Reason, str]]]:
     """[cell, scored class], and the faults in the order in which they count."""
     classes, counts, is_logit = Classes(schema), entries.counts, schema.fields.scale == "logit"
+    if not (is_logit or entries.names) and (whole := _of_whole_vectors(counts, numbers, classes)) is not None:
+        return whole, []
     cells, width = np.repeat(np.arange(len(counts)), counts), len(classes.names)
 
     def any_entry(is_so: Mask) -> Mask:
@@ -152,6 +171,16 @@ def class_scores(entries: Entries, numbers: Floats, schema: Schema) -> tuple[Flo
 _NOT_NUMBERS = "not all numbers; if it has several outputs, add the name of one to the path"
 _ASK_NAMES = "which lacks the positive class or the others; check `positive`, and list all with `score_classes`"
 _ASK_SUM = "which does not sum to 1; if each item is a row, end the path with [*], or else choose one item"
+
+
+def _of_whole_vectors(counts: Ints, numbers: Floats, classes: Classes) -> Floats | None:
+    """The common case, where every cell is a sound vector of all the classes."""
+    width = len(classes.names)
+    if classes.at(0) == NAMELESS or (counts != width).any() or not ((numbers >= 0) & (numbers <= 1)).all():
+        return None
+    vectors, places = numbers.reshape(-1, width), np.argsort([classes.at(place) for place in range(width)])
+    is_sound = (abs(vectors @ np.ones(width) - 1) <= SUM_TOLERANCE).all()
+    return vectors[:, places if classes.positive is None else places[[classes.positive]]] if is_sound else None
 
 
 def _slots(entries: Entries, cells: Ints, classes: Classes) -> Ints:

@@ -1,6 +1,7 @@
 """The decoders of a configuration's topics. They keep no offsets and no time, so any process can make its own."""
 
 import time
+import weakref
 from typing import Any
 
 from consumers.decoding.topic import Decoded, Reader, TopicDecoder
@@ -20,7 +21,7 @@ class Decoders:
         self.registry = registry or Registry(config.registry)
         self.readers: dict[str, list[Reader]] = {}  # by topic
         self._decoders: dict[str, TopicDecoder] = {}
-        self._latest: tuple[Fetched, dict[Reader, Decoded[Any]]] | None = None
+        self._latest: tuple[weakref.ref[Fetched], dict[Reader, Decoded[Any]]] | None = None
 
     @classmethod
     def of_all_models(cls, config: Config, registry: Registry | None = None) -> "Decoders":
@@ -37,11 +38,12 @@ class Decoders:
 
     def decode(self, fetched: Fetched) -> dict[Reader, Decoded[Any]]:
         """Asking again for the same batch costs nothing. Raises RegistryUnavailable if a schema cannot be had yet."""
-        if self._latest is None or self._latest[0] is not fetched:
+        if self._latest is None or self._latest[0]() is not fetched:
             self._latest = None
             if fetched.topic not in self._decoders:
                 self._decoders[fetched.topic] = TopicDecoder(self.readers[fetched.topic], self.registry)
-            self._latest = fetched, self._decoders[fetched.topic].decode(fetched, time.time() * 1000 + _MOST_AHEAD_MS)
+            latest_ms = time.time() * 1000 + _MOST_AHEAD_MS
+            self._latest = weakref.ref(fetched), self._decoders[fetched.topic].decode(fetched, latest_ms)
         return self._latest[1]
 
 

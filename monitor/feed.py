@@ -16,7 +16,7 @@ from consumers.fetched import Fetched
 from consumers.kafka import KafkaSource, Progress
 from consumers.records import Reason
 from consumers.schema import Schema
-from core.bins import Ints
+from core.bins import Floats, Ints, Mask
 from core.clock import EventClock
 from core.labels.join import Labels
 from core.rows import Rows
@@ -38,7 +38,7 @@ class Feed(Generic[Good]):
         self.rejected: Counter[str] = Counter()
         self.faults: dict[Reason, str] = {}  # the latest example of each kind of rejected record
         self.taken = self.filtered = 0  # messages that passed the filter, and that it left out
-        self._mismatch = ""
+        self._is_filtering, self._mismatch = bool(reader.schema.fields.conditions), ""
         self._delays_ms: dict[int, int] = {}  # by partition: from the latest good row's event to its record
         self._barren: set[int] = set()  # partitions whose latest batch told no time
         self._logged_s: dict[Reason, float] = {}
@@ -68,8 +68,11 @@ class Feed(Generic[Good]):
 
     def decode(self, fetched: Fetched) -> Checked[Good]:
         """Raises RegistryUnavailable, with nothing changed, where a schema cannot be had yet."""
-        decoded, count, tails = self._unread(fetched)
-        self._keep_time(decoded.checked, fetched, tails if len(decoded.taken) + len(decoded.unsure) < count else None)
+        decoded, is_new = self._unread(fetched)
+        count, passing = len(fetched.messages) if is_new is None else int(np.count_nonzero(is_new)), None
+        if len(decoded.taken) + len(decoded.unsure) < count:
+            passing = fetched.tails if is_new is None else fetched.tails[is_new[fetched.tails]]
+        self._keep_time(decoded.checked, fetched, passing)
         self._note_filtered(decoded, count)
         self._note_rejects(decoded, fetched)
         return decoded.checked
@@ -95,36 +98,39 @@ class Feed(Generic[Good]):
             document["filtered"],
         )
 
-    def _unread(self, fetched: Fetched) -> tuple[Decoded[Good], int, Ints]:
-        """Our share, less what we had read before the source went back; the count of the rest; and its tails."""
+    def _unread(self, fetched: Fetched) -> tuple[Decoded[Good], Mask | None]:
+        """Our share, less what we had read before the source went back; and if there is such, which is new."""
         decoded = self._decoders.decode(fetched)[self._reader]
         if not self.bookmark.held:
-            return decoded, len(fetched.messages), fetched.tails
+            return decoded, None
         is_new = fetched.are_from({number: at.offset for number, at in self.bookmark.held.items()})
-        return decoded.among(is_new), int(np.count_nonzero(is_new)), fetched.tails[is_new[fetched.tails]]
+        return decoded.among(is_new), is_new
 
     def _keep_time(self, checked: Checked[Good], fetched: Fetched, passing: Ints | None) -> None:
         """`passing` are records that tell how far each partition has come, where some were filtered out."""
         good = slice(None) if len(checked.rows) == len(checked.reasons) else checked.reasons == Reason.NONE
         messages, times_ms = checked.messages[good], checked.times_ms[good]
         partitions = fetched.partitions[messages]
-        if self._reader.schema.fields.conditions:
-            self._note_delays(fetched, messages, times_ms)
+        if self._is_filtering:
+            self._note_delays(fetched, partitions, messages, times_ms)
         if passing is not None and self._delays_ms:
             numbers, times = self._as_events(fetched, passing)
             partitions, times_ms = np.concatenate([partitions, numbers]), np.concatenate([times_ms, times])
         self.bookmark.see(partitions, times_ms)
         timed = set(np.bincount(partitions).nonzero()[0].tolist())
-        self._barren = self._barren.union(fetched.partitions[fetched.tails].tolist()) - timed
+        self._barren = self._barren.union(fetched.numbers) - timed
 
-    def _note_delays(self, fetched: Fetched, messages: Ints, times_ms: Any) -> None:
-        delays_ms = np.maximum(fetched.times_ms()[messages] - times_ms, 0).astype(np.int64)
-        self._delays_ms.update(zip(fetched.partitions[messages].tolist(), delays_ms.tolist(), strict=True))
+    def _note_delays(self, fetched: Fetched, partitions: Ints, messages: Ints, times_ms: Floats) -> None:
+        lasts = np.full(partitions.max(initial=0) + 1, -1)
+        lasts[partitions] = np.arange(len(partitions))
+        for number, last in enumerate(lasts.tolist()):
+            if last >= 0:
+                self._delays_ms[number] = max(0, fetched.messages[messages[last]].timestamp()[1] - int(times_ms[last]))
 
     def _as_events(self, fetched: Fetched, places: Ints) -> tuple[Ints, Ints]:
         """Others' messages have only the record's time, and our events may run well behind that."""
         longest_ms, numbers = max(self._delays_ms.values()), fetched.partitions[places]
-        return numbers, fetched.times_ms()[places] - [self._delays_ms.get(n, longest_ms) for n in numbers.tolist()]
+        return numbers, fetched.times_ms(places) - [self._delays_ms.get(n, longest_ms) for n in numbers.tolist()]
 
     def _note_filtered(self, decoded: Decoded[Good], count: int) -> None:
         self.taken += len(decoded.taken)

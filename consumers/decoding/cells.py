@@ -1,6 +1,7 @@
 """What each message of a batch has at a field path. A step works on the whole batch, and only once."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from itertools import accumulate, chain, pairwise, repeat
 from typing import Any
@@ -74,8 +75,11 @@ class Cells:
         cells = self.at(before)
         if is_absent(cells):
             return cells
-        if isinstance(step, str) and set(map(type, cells)) == {dict}:
-            return list(map(dict.get, cells, repeat(step)))
+        with suppress(TypeError):  # unless they are all objects
+            if isinstance(step, str):
+                return list(map(dict.get, cells, repeat(step)))
+            if isinstance(step, Where) and not step.value.lstrip("-").isdigit():
+                return [cell if dict.get(cell, step.key) == step.value else None for cell in cells]
         take = _where if isinstance(step, Where) else member
         return [cell if type(cell) is Fault else take(cell, step) for cell in cells]  # type: ignore[operator]
 

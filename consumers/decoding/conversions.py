@@ -3,15 +3,14 @@
 None means that the value is not of the kind that the step reads. A ValueError says why it is unfit.
 """
 
-import base64
 import csv
 import struct
+from binascii import a2b_base64
 from collections.abc import Callable
 from math import prod
 from typing import Any, NamedTuple
 
 from consumers.decoding.json_payload import parsed
-from consumers.schema import POSITION
 
 _RAW_FORMATS = {"FP16": "e", "FP32": "f", "FP64": "d"}
 _DECIMAL = "org.apache.kafka.connect.data.Decimal"
@@ -27,12 +26,12 @@ def _text(value: Any) -> str | None:
 
 
 def _json(_: tuple[str, ...], value: Any) -> Any:
-    text = _text(value)
-    return parsed(text) if text and text.lstrip()[:1] in ("{", "[") else None
+    text = value if type(value) is str else _text(value)
+    return parsed(text) if text and ("{" in text or "[" in text) else None
 
 
 def _base64(_: tuple[str, ...], value: Any) -> bytes | None:
-    return base64.b64decode(value, validate=True) if type(value) in (str, bytes) else None
+    return a2b_base64(value, strict_mode=True) if type(value) in (str, bytes) else None
 
 
 def _csv(_: tuple[str, ...], value: Any) -> list[list[str]] | None:
@@ -43,7 +42,7 @@ def _csv(_: tuple[str, ...], value: Any) -> list[list[str]] | None:
 
 
 def _column(_: tuple[str, ...], value: Any) -> list[str] | None:
-    if (text := _text(value)) is None:
+    if (text := value if type(value) is str else _text(value)) is None:
         return None
     if "," in text:
         raise ValueError(
@@ -61,7 +60,7 @@ def _decimal(arguments: tuple[str, ...], value: Any) -> Any:
     """Kafka Connect's: the base64 of a big-endian integer, which has this many decimal places."""
     if type(value) is not str:
         return value
-    whole, places = int.from_bytes(base64.b64decode(value, validate=True), signed=True), int(arguments[0])
+    whole, places = int.from_bytes(a2b_base64(value, strict_mode=True), signed=True), int(arguments[0])
     if whole.bit_length() > 1000 or not 0 <= places < 300:
         raise ValueError("a decimal is out of range")
     return whole / 10**places if places else whole
@@ -69,8 +68,8 @@ def _decimal(arguments: tuple[str, ...], value: Any) -> Any:
 
 def _connect(_: tuple[str, ...], schema: Any, payload: Any) -> Any:
     """The payload of Kafka Connect's envelope, with its decimals as numbers."""
-    for field in schema.get("fields", ()) if type(schema) is dict and type(payload) is dict else ():
-        if field.get("name") == _DECIMAL:
+    for field in schema["fields"] if schema and type(payload) is dict else ():
+        if "parameters" in field and field.get("name") == _DECIMAL:
             payload = payload | {field["field"]: _decimal((field["parameters"]["scale"],), payload.get(field["field"]))}
         elif "fields" in field:
             payload = payload | {field["field"]: _connect((), field, payload.get(field["field"]))}
@@ -80,7 +79,7 @@ def _connect(_: tuple[str, ...], schema: Any, payload: Any) -> Any:
 def _frame(_: tuple[str, ...], names: Any, rows: Any, tensor: Any) -> Any:
     """The rows of Seldon's `data`, as maps where it names the columns."""
     rows = rows if tensor is None else _shaped(tensor["values"], tensor["shape"])
-    if rows is None or not names or len(names) == 1 or POSITION.fullmatch(names[0]):
+    if rows is None or not names or len(names) == 1 or names[0] == "t:0":
         return rows
     if rows and type(rows[0]) is not list:
         rows = [rows]
@@ -95,7 +94,12 @@ def _output(names: tuple[str, ...], outputs: Any, raw: Any) -> Any:
         for tensor in outputs:
             if tensor["name"] == name:
                 data = tensor["data"] if "data" in tensor else _dumped(tensor, raw and raw[outputs.index(tensor)])
-                return _shaped(data, tensor["shape"])
+                shape = tensor["shape"]
+                return (
+                    [data]
+                    if shape == [1, len(data)] and type(data) is list and type(data[0]) is float
+                    else _shaped(data, shape)
+                )
     return None
 
 
@@ -105,14 +109,12 @@ def _dumped(tensor: dict[str, Any], raw: str | None) -> list[Any]:
         (values,) = tensor["contents"].values()
         return values
     try:
-        return [value for (value,) in struct.iter_unpack(f"<{_RAW_FORMATS[tensor['datatype']]}", base64.b64decode(raw))]
+        return [value for (value,) in struct.iter_unpack(f"<{_RAW_FORMATS[tensor['datatype']]}", a2b_base64(raw))]
     except struct.error as error:
         raise ValueError(error) from None
 
 
 def _shaped(data: list[Any], shape: list[Any]) -> list[Any]:
-    if len(shape) == 2 and shape[0] == 1 and shape[1] == len(data) > 1:
-        return [data]
     if type(data) is not list or len(shape) > 8:
         raise ValueError("a tensor needs a list of values, and at most 8 dimensions")
     if not data or type(data[0]) is list:

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from itertools import repeat
+from operator import itemgetter
 from typing import Any
 
 Pairs = list[tuple[str, bytes | None]]
@@ -12,8 +13,25 @@ class Headers:
         self._of_messages = of_messages
 
     def named(self, name: str) -> list[Any]:
+        return self._at_one_place(name) or self._anywhere(name)
+
+    def _at_one_place(self, name: str) -> list[Any] | None:
+        """A producer writes its headers in one order, which is far quicker to confirm than to search."""
+        first = next(iter(self._of_messages), None) or []
+        places = [place for place, (spelling, _) in enumerate(first) if spelling.lower() == name]
+        if len(places) != 1 or not self._are_as_many:
+            return None
+        pairs = list(map(itemgetter(places[0]), self._of_messages))  # type: ignore[arg-type]
+        is_same = [spelling for spelling, _ in pairs].count(pairs[0][0]) == len(pairs)
+        return [value for _, value in pairs] if is_same else None
+
+    @cached_property
+    def _are_as_many(self) -> bool:
+        return all(self._of_messages) and len(set(map(len, self._of_messages))) == 1  # type: ignore[arg-type]
+
+    def _anywhere(self, name: str) -> list[Any]:
         found: list[Any] = [None] * len(self._of_messages)
-        for number, spelling in enumerate(self._spellings.get(name, ())):
+        for number, spelling in enumerate(self._spellings.get(name, ()) if any(self._of_messages) else ()):
             spelt = list(map(dict.get, self._maps, repeat(spelling)))
             found = [old if new is None else new for old, new in zip(found, spelt, strict=True)] if number else spelt
         return found

@@ -80,7 +80,9 @@ def parsed(text: str | bytes) -> Any:
     """Python's own parser accepts the bare NaN and Infinity that it writes."""
     try:
         return msgspec.json.decode(text)
-    except msgspec.DecodeError:
+    except msgspec.DecodeError as error:
+        if "truncated" in str(error):
+            raise ValueError("it is cut short") from None
         return json.loads(text)
 
 

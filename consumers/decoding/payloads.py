@@ -20,7 +20,7 @@ class Payloads:
     def read(self, bodies: Bodies, schema_headers: SchemaHeaders) -> Payload:
         """Raises RegistryUnavailable where a schema cannot be had yet."""
         too_large = {}
-        if max(map(len, filter(None, bodies)), default=0) > MOST_BYTES:
+        if _has_too_large(bodies):
             fault = Fault(Reason.TOO_LARGE, f"the message has more than {MOST_BYTES >> 20} MiB")
             too_large = {index: fault for index, body in enumerate(bodies) if len(body or b"") > MOST_BYTES}
             bodies = [None if index in too_large else body for index, body in enumerate(bodies)]
@@ -47,3 +47,8 @@ class Payloads:
         payload = Payload(dict(zip(self._json.paths, plucked.columns, strict=True)), faults)
         payload.patch(list(plucked.json), self._json.read(list(plucked.json.values())))
         return payload
+
+
+def _has_too_large(bodies: Bodies) -> bool:
+    """A sum is several times quicker than a maximum, and is mostly enough."""
+    return sum(map(len, filter(None, bodies))) > MOST_BYTES and max(map(len, filter(None, bodies))) > MOST_BYTES

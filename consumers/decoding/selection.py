@@ -106,10 +106,7 @@ def _as_texts(wanted: Any) -> frozenset[str]:
 
 
 def _texts(cells: Cells, choice: Choice) -> Categories:
-    found = cells.first(choice)
-    if found and type(found[0]) in (str, bytes) and found.count(found[0]) == len(found):
-        return values.categories(flat(found[:1])[0])[np.zeros(len(found), np.int32)]
-    return values.categories(flat(found)[0])
+    return values.categories(flat(cells.first(choice))[0])
 
 
 def _kinds(columns: list[Any]) -> list[Ints]:

@@ -93,7 +93,7 @@ class TopicDecoder:
             checked = (check_labels if reader.of_labels else check)(records, reader.schema, envelope)
             for number, share in zip(numbers, shares, strict=True):
                 part: Any = checked if len(share) == len(taken) else checked.of_messages(share)
-                why = partial(mismatch, self._filters[number], cells)
+                why = str if len(share) else partial(mismatch, self._filters[number], cells)
                 found[self._readers[number]] = Decoded(part, *chosen[number], faults, broken, why)
         return found
 
