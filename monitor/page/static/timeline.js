@@ -159,14 +159,15 @@ function gapMarks({ gaps }) {
 }
 
 function incidentMarks({ incidents, span: [first, last] }) {
-  const shade = (severity, name, tone) => {
+  const shade = (severity, name, fill) => {
     const spells = incidents.shown
       .filter((each) => each.severity === severity)
       .map(({ since, until }) => [Math.max(Date.parse(since), Date.parse(first)), Date.parse(until ?? last)])
       .filter(([from, to]) => from <= to);
-    return merged(spells).map((spell) => span(name, ...spell.map(isoTime), faint(tone, 0.11)));
+    return merged(spells).map((spell) => span(name, ...spell.map(isoTime), fill));
   };
-  return [...shade("critical", "Incident", "bad"), ...shade("warning", "Warning", "warn")];
+  const warnings = shade("warning", "Warning", faint("warn", 0.6)).map((mark) => ({ ...mark, y1: 0.025 }));
+  return [...shade("critical", "Incident", faint("bad", 0.11)), ...warnings];
 }
 
 // Shading that overlaps would grow too dark to read through.

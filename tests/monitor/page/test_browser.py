@@ -148,10 +148,11 @@ def test_zoom_and_scroll_outlive_a_refresh_and_a_lost_monitor_is_not_healthy(vis
     refresh(page)
     expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
     expect(region(page, "Health")).to_contain_text("Out of date")
-    tab.faults[:] = [fault for fault in tab.faults if "net::ERR_" not in fault]
     with served(tmp_path, {"fraud": well}, site.address):
         refresh(page)
         expect(region(page, "Health")).to_contain_text("Healthy")
+        page.close()
+    tab.faults[:] = [fault for fault in tab.faults if "net::ERR_" not in fault]  # Chromium logs each failed request
 
 
 @pytest.mark.parametrize("is_live", [True, False])
