@@ -4,9 +4,10 @@ import csv
 import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from threading import Thread
 from typing import Any
 
 import duckdb
@@ -74,22 +75,27 @@ class CsvTable:
     def _body(self) -> Iterator[str]:
         """The path of a pipe that gives the text below the header, as DuckDB wants it: UTF-8 with line feeds."""
         source, sink = os.pipe()
-        with ThreadPoolExecutor(1) as pool:
-            feeding = pool.submit(self._feed, sink)
-            try:
-                yield f"/dev/fd/{source}"
-            except duckdb.Error as error:
-                raise unreadable(self._path, error) from None
-            finally:
-                os.close(source)
-        feeding.result()
+        fed: Future[None] = Future()
+        Thread(target=self._feed, args=(sink, fed), daemon=True).start()  # a reader may be left unfinished
+        try:
+            yield f"/dev/fd/{source}"
+        except duckdb.Error as error:
+            raise unreadable(self._path, error) from None
+        finally:
+            os.close(source)
+        fed.result()
 
-    def _feed(self, sink: int) -> None:
-        with suppress(BrokenPipeError), os.fdopen(sink, "w", encoding="utf-8") as pipe, open_text(self._path) as text:
-            for _ in range(self._lines_above):
-                text.readline()
-            shutil.copyfileobj(text, pipe, 1 << 20)
-            pipe.write(f"\n{_END}\n")
+    def _feed(self, sink: int, fed: Future[None]) -> None:
+        try:
+            with os.fdopen(sink, "w", encoding="utf-8") as pipe, open_text(self._path) as text:
+                for _ in range(self._lines_above):
+                    text.readline()
+                shutil.copyfileobj(text, pipe, 1 << 20)
+                pipe.write(f"\n{_END}\n")
+        except Exception as error:
+            fed.set_exception(error)
+        else:
+            fed.set_result(None)
 
     def _broken_lines(self, db: duckdb.DuckDBPyConnection) -> list[Records]:
         query = """

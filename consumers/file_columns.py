@@ -22,7 +22,7 @@ def is_known(schema: Schema) -> Callable[[str], bool]:
 
 
 def class_columns(names: list[str], fields: Fields) -> dict[str, str]:
-    for before, after in fields.score_pattern, Fields().score_pattern:
+    for before, after in fields.score_pattern, ("score_", ""):
         fitting = [name for name in names if name.lower().startswith(before.lower()) and name.endswith(after)]
         if fitting:
             return {name[len(before) : len(name) - len(after)].replace("\\.", "."): name for name in fitting}

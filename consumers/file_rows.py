@@ -87,7 +87,8 @@ class FileRows(Generic[Good]):
             place = "" if index < 0 else f"row {batch.rows_before + checked.messages[index] + 1}: "
             self.examples.setdefault(reason, prefix + place + fault)
         self.accepted += len(checked.rows)
-        self.rejected.update({Reason(r): int(n) for r, n in enumerate(np.bincount(checked.reasons)) if r and n})
+        counts = np.bincount(checked.reasons[checked.reasons != 0])
+        self.rejected.update({Reason(reason): int(count) for reason, count in enumerate(counts) if count})
         self.bad_labels = self.bad_labels[0] + checked.bad_labels[0], self.bad_labels[1] or checked.bad_labels[1]
 
     def _note_doubts(self, records: Records, fields: Fields, checked: Checked[Good]) -> None:
@@ -102,6 +103,9 @@ class FileRows(Generic[Good]):
             self._shown_twice += int((records.spread(fields.timestamp, latest_ms) > checked.times_ms).sum())
 
     def _date_rejects(self, checked: Checked[Good], on_rejects: Callable[[Ints, Ints], None]) -> None:
+        if not (checked.reasons.any() or self._untimed):
+            self._last_ms = checked.times_ms[-1]
+            return
         bad, times_ms = np.flatnonzero(checked.reasons), np.r_[self._last_ms, checked.times_ms]
         if not len(known_ms := times_ms[~np.isnan(times_ms)]):
             self._untimed.update(checked.reasons[bad].tolist())

@@ -57,7 +57,7 @@ def without(schema: Schema, *fields: str) -> Schema:
 
 
 def _names(path: Path, schema: Schema) -> Iterator[list[str]]:
-    for file in files_of(path):
+    for file in _files(path):
         with _reading(file):
             yield [*open_table(file, is_known(schema)).names, *partition_of(file, path)]
 
@@ -81,9 +81,14 @@ def _batches(path: Path, schema: Schema, needs: tuple[str, ...]) -> Iterator[Bat
 
 
 def _as_written(path: Path, schema: Schema, needs: tuple[str, ...]) -> Iterator[Batch]:
-    for file in files_of(path):
+    for file in _files(path):
         with _reading(file):
             yield from batches_of(file, path, schema, needs)
+
+
+def _files(path: Path) -> list[Path]:
+    with _reading(path):
+        return files_of(path)
 
 
 @contextmanager

@@ -76,7 +76,9 @@ def filled(column: pa.Array) -> pa.Array:
             column = column.cast(pa.float64())
     if values.is_text(column):
         return pc.if_else(pc.is_in(pc.ascii_lower(column), pa.array(values.MISSING)), None, column)
-    return pc.if_else(pc.is_nan(column), None, column) if pa.types.is_floating(column.type) else column
+    if pa.types.is_floating(column.type) and pc.any(is_nan := pc.is_nan(column)).as_py():
+        return pc.if_else(is_nan, None, column)
+    return column
 
 
 def plain_ids(column: pa.Array, where: str) -> pa.Array:

@@ -23,7 +23,7 @@ _CODECS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd
 _DATA = {".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".log", ".parquet", ".pq", ".xz", ".zip", *_CODECS}
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
-codecs.register_error("windows", lambda e: (e.object[e.start : e.end].decode("cp1252", "replace"), e.end))  # type: ignore[attr-defined]
+codecs.register_error("windows", lambda e: (e.object[e.start : e.end].decode("cp1252", "replace"), e.end))  # type: ignore[union-attr]
 
 
 def files_of(path: Path) -> list[Path]:

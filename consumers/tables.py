@@ -115,6 +115,6 @@ def _flat(table: pa.Table) -> pa.Table:
 
 
 def _plain(column: pa.ChunkedArray) -> pa.Array:
-    whole = column.combine_chunks()
+    whole = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()  # which always copies
     whole = whole.dictionary_decode() if pa.types.is_dictionary(whole.type) else whole
     return whole.cast(pa.string()) if pa.types.is_string_view(whole.type) else whole

@@ -1,6 +1,7 @@
 """Columns of whatever type a source gave, as numbers, times and text. A value that cannot be read becomes NaN."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -99,12 +100,14 @@ def typed_times(column: pa.Array) -> pa.Array:
 
 
 def categories(column: pa.Array) -> Categories:
-    """A missing value is the empty name."""
+    """A missing value is the empty name. Spellings that look the same, such as padded ones, are one name."""
     if pa.types.is_null(column.type):
         return Categories.blank(len(column))
     encoded = pc.dictionary_encode(column, null_encoding="encode")
     texts = as_text(encoded.dictionary).to_pylist()
-    names = ["" if text in (None, _NAN) else text[:LONGEST_NAME] for text in texts]
+    names = ["" if text is None or text == _NAN else text[:LONGEST_NAME].strip(" ") for text in texts]
+    if not "".join(names).isascii():
+        names = [unicodedata.normalize("NFC", name).replace("\xa0", " ").strip(" ") for name in names]
     return Categories(encoded.indices.to_numpy(), names)
 
 
@@ -161,7 +164,7 @@ def _formatted_number(text: str, decimal_comma: bool) -> float:
 
 def _ticks_ms(column: pa.Array) -> Floats:
     per_ms = {"s": 0.001, "ms": 1, "us": 1000, "ns": 1_000_000}[column.type.unit]
-    ticks = column.cast(pa.int64()).fill_null(0).to_numpy()
+    ticks = (column.view(pa.int64()).fill_null(0) if column.null_count else column.view(pa.int64())).to_numpy()
     found = ticks * 1000.0 if per_ms < 1 else (ticks // per_ms).astype(float)
     if column.null_count:
         found[blanks(column)] = np.nan

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -62,7 +63,7 @@ class Recording:
 
     def as_rows(self, records: Records) -> Rows:
         self._names = self._names or [list(known) for known in self._codes]
-        columns = unpacked(records) | dict.fromkeys(self._absent)
+        columns: dict[str, Any] = unpacked(records) | dict.fromkeys(self._absent)
         versions, *segments = map(Categories, columns.pop("codes").T, self._names)
         return Rows(times_ms=columns.pop("key"), versions=versions, segments=tuple(segments), **columns)
 
@@ -92,7 +93,7 @@ class Playback:
 
     def relabel(self, before_ms: int, relabel: Callable[[Relabelled], None]) -> None:
         for changes in self._changes.through(before_ms - 1):
-            placed = {"weights": None} | unpacked(self._placed.take(changes["places"]))
+            placed: dict[str, Any] = {"weights": None} | unpacked(self._placed.take(changes["places"]))
             relabel(Relabelled(**placed, old_labels=changes["old"], new_labels=changes["new"]))
 
     def _not_repeats(self, rows: int) -> Mask:
@@ -122,6 +123,6 @@ def _gathered(cursor: Cursor, source: Sorter, last_id: int) -> Records:
     parts, shared = [np.zeros(0, source.kind)], 0
     for part in cursor.through(last_id):
         parts.append(part)
-        if (shared := shared + np.count_nonzero(part["key"] == last_id)) > MOST_WITH_ONE_ID:
+        if (shared := shared + int((part["key"] == last_id).sum())) > MOST_WITH_ONE_ID:
             raise InputError(f"more than {MOST_WITH_ONE_ID:,} rows share one id; is the `id` column something else?")
     return joined(parts)

@@ -334,3 +334,9 @@ def test_sagemakers_folders_of_captures_and_of_ground_truth(save, tmp_path):
     assert "00-00-a.jsonl, row 3" in found.examples[Reason.MALFORMED]
     assert (labels.ids.tolist(), labels.values.tolist()) == (found.rows.ids[:2].tolist(), [1, 0])
     assert pd.Timestamp(labels.times_ms[0], unit="ms") == pd.Timestamp("2026-01-02 03:59:59.999")
+
+
+def test_segments_that_look_the_same_are_one(save):
+    table = pd.DataFrame({"score": 0.5, "city": ["São Paulo", " São\xa0Paulo ", "Sa\u0303o Paulo"]})
+    rows = read(save("a.jsonl", table.to_json(orient="records", lines=True)), (), segments=("city",)).rows
+    assert rows.segments[0].names == ["São Paulo"]

@@ -157,3 +157,10 @@ def test_a_reference_must_be_on_the_models_scale(scale, scores):
     assert reference.rows.scores[:, 0] == pytest.approx(SCORES)
     with pytest.raises(InputError, match="only scores from 0 to 1"):
         read_reference(Path("holdout.csv"), Schema(Fields(scale=scale)))
+
+
+def test_a_refusal_early_in_a_large_file_ends_the_process():
+    Path("large.csv").write_text("score,label\nhigh,1\n" + "0.5000000000000000000000000000,1\n" * 600_000)
+    command = [sys.executable, "-c", "from monitor.cli import main; main()", "calibrate", "large.csv", "--dry-run"]
+    refusal = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert refusal.returncode == 2 and "row 1: score is 'high'" in refusal.stderr
