@@ -25,7 +25,7 @@ def several(variable: dashboard.QueryVariable, all_value: str = "(?s).*") -> das
 
 def assemble(uid: str, words: Words, variables: Sequence[Any], rows: Mapping[str, Sequence[Any]]) -> model.Dashboard:
     others = dashboard.DashboardLink("Dashboards").type(model.DashboardLinkType.DASHBOARDS).tags([_TAG]).keep_time(True)
-    others.build().placement = None  # the SDK's default hides the links in a menu
+    others.build().placement = None  # type: ignore[assignment]  # by default the links hide in a menu
     board = dashboard.Dashboard(words.title).uid(uid).description(words.description).tags([_TAG]).link(others)
     board.readonly().time("now-1h", "now").refresh("30s").tooltip(model.DashboardCursorSync.CROSSHAIR)
     board.variables([*_common_variables(), *variables])
