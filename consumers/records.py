@@ -201,10 +201,7 @@ def flat(cells: list[Any]) -> tuple[pa.Array, list[int]]:
         return pa.nulls(len(cells)), []
     if type(next(cell for cell in cells if cell is not None)) in (str, bytes):
         with suppress(pa.ArrowException, UnicodeError):
-            is_constant = cells[0] == cells[-1] and cells.count(cells[0]) == len(cells)
-            return pa.repeat(pa.scalar(cells[0], pa.string()), len(cells)) if is_constant else pa.array(
-                cells, pa.string()
-            ), []
+            return pa.array(cells, pa.string()), []
     kinds, odd = set(map(type, cells)) - {type(None)}, []
     if kinds & NESTED:
         odd = [place for place, cell in enumerate(cells) if type(cell) in NESTED]

@@ -1,5 +1,6 @@
 """Each record's scores as probabilities, from numbers, text, or whatever vector or map a model's server sends."""
 
+from array import array
 from itertools import compress, count, repeat
 from operator import is_not
 from typing import Any
@@ -39,6 +40,8 @@ def read_scores(records: Records, schema: Schema) -> Floats:
 
 def _of_one_field(records: Records, schema: Schema, path: str) -> Floats:
     cells, scale = records.nested(path), schema.fields.scale
+    if schema.classes == BINARY and scale == "probability" and (sound := _if_all_sound(cells)) is not None:
+        return records.spread(path, sound)[:, None]
     kinds = set(map(type, cells or ()))
     if schema.classes == BINARY and not kinds & NESTED:
         found = _checked_numbers(records, schema, path, _numbers(records, path, scale, kinds))
@@ -51,6 +54,16 @@ def _of_one_field(records: Records, schema: Schema, path: str) -> Floats:
     for bad, reason, fault in faults:
         records.reject(records.spread(path, bad), reason, path, fault or _RANGES[scale], schema.fields.hint)
     return records.spread(path, scores)
+
+
+def _if_all_sound(cells: list[Any] | None) -> Floats | None:
+    """The common case in one pass. A boolean would pass for 0 or 1, so those are looked at."""
+    try:
+        found = np.frombuffer(array("d", cells))  # type: ignore[arg-type]
+    except (TypeError, OverflowError):
+        return None
+    edges = np.flatnonzero(~((found > 0) & (found < 1))).tolist()
+    return found if cells and all(cells[n] in (0, 1) and type(cells[n]) is not bool for n in edges) else None
 
 
 def _of_each_class(records: Records, schema: Schema) -> Floats:
