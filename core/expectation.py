@@ -38,7 +38,7 @@ def expect(cells: Cells, belief: Belief | None = None) -> Expectation:
         totals(side, (cells.scored, places), (cells.scored_classes, len(bins))) for side in (positives, negatives)
     ]
     errors = (positives @ if_positive + negatives @ if_negative for if_positive, if_negative in row_errors(cells))
-    tally = Tally(confusion(cells, positives, negatives), *by_bin, *errors)
+    tally = Tally(confusion(cells, positives, negatives), *by_bin, *errors, scores=BIN_SCORES[None, bins])
     return Expectation(cells, positives, negatives, bins, places, tally)
 
 

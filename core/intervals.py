@@ -11,7 +11,7 @@ from statistics import NormalDist
 import numpy as np
 
 from core.belief import Belief
-from core.bins import Floats, Ints, logit, sigmoid
+from core.bins import BIN_LOGITS, Floats, Ints, logit, sigmoid
 from core.cells import UNLABELLED, totals
 from core.expectation import Expectation, confusion, row_errors
 from core.metrics import Tally
@@ -51,6 +51,7 @@ def draw_tallies(expected: Expectation, belief: Belief, effort: Effort = FULL) -
         expected.tally.squared_error + squared_error,
         expected.tally.log_error + log_error,
         *groups.below_average_positive(positives, negatives),
+        scores=range_scores(expected, groups.ranges, effort.groups),
     )
 
 
@@ -61,8 +62,8 @@ class _Groups:
         self.expected, cells = expected, expected.cells
         self.known = cells.outcomes != UNLABELLED
         self.shape = cells.scored_classes, 2, ranges
-        self._ranges = _score_ranges(expected.tally, ranges)
-        index = cells.scored, cells.was_predicted, self._ranges[cells.scored, expected.places]
+        self.ranges = _score_ranges(expected.tally, ranges)
+        index = cells.scored, cells.was_predicted, self.ranges[cells.scored, expected.places]
         self._flat = np.ravel_multi_index(index, self.shape)
         self.open_weights = self.sum(cells.weights * ~self.known)
         self.open_positives = self.sum(expected.positives * ~self.known)
@@ -79,7 +80,7 @@ class _Groups:
     def below_average_positive(self, positives: Floats, negatives: Floats) -> tuple[Floats, Floats]:
         """The weight in each range that a positive there outranks: about half of the others, or none if all tie."""
         tally, cells, shape = self.expected.tally, self.expected.cells, (self.shape[0], self.shape[2])
-        index = np.repeat(np.arange(shape[0]), self._ranges.shape[1]), self._ranges.ravel()
+        index = np.repeat(np.arange(shape[0]), self.ranges.shape[1]), self.ranges.ravel()
         rows = (tally.positives + tally.negatives).ravel()
         weights, tied_pairs = totals(rows, index, shape), totals(rows**2, index, shape)
         own_pairs = self.sum(cells.squares).sum(axis=1)
@@ -114,6 +115,14 @@ def _score_ranges(tally: Tally, ranges: int) -> Ints:
     masses = np.stack([tally.positives, tally.negatives, rows > 0, share_of_rank])
     shares = (masses / np.maximum(masses.sum(axis=-1, keepdims=True), _TINY)).mean(axis=0)
     return np.minimum(((shares.cumsum(axis=-1) - shares / 2) * ranges).astype(int), ranges - 1)
+
+
+def range_scores(expected: Expectation, ranges: Ints, count: int) -> Floats:
+    """[scored class, range]: the score at the mean log-odds of its rows. `ranges` is as `_score_ranges` gives it."""
+    rows = expected.tally.positives + expected.tally.negatives
+    index, shape = (np.repeat(np.arange(len(rows)), rows.shape[1]), ranges.ravel()), (len(rows), count)
+    weights, moments = (totals(each.ravel(), index, shape) for each in (rows, rows * BIN_LOGITS[expected.bins]))
+    return sigmoid(moments / np.maximum(weights, _TINY))
 
 
 def _effective_rows(weights: Floats, squares: Floats) -> Ints:

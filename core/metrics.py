@@ -4,7 +4,7 @@ A tally may have leading axes, which the result keeps. NaN means undefined, and 
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,8 @@ class Tally:
     # Where a group merges distinct scores: the weight in it that ranks below its average positive, by side.
     positives_below: Floats | float = 0.0
     negatives_below: Floats | float = 0.0
+    _: KW_ONLY
+    scores: Floats | float = np.nan  # [scored class, group]: the raw score that stands for each group
 
     @cached_property
     def total(self) -> Floats:
