@@ -29,7 +29,6 @@ class S3Server(Process):
             "ip.bind": LOOPBACK,
             "dir": folder,
             "master.telemetry": "false",
-            "master.raftHashicorp": "true",  # elects itself sooner
             "master.electionTimeout": "500ms",
             "master.volumeSizeLimitMB": 16,
             "volume.max": 32,

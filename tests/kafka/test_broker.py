@@ -45,7 +45,7 @@ def test_a_broker_outage_drains_no_window_and_loses_no_record_even_across_a_rest
     before = scrape_holding(monitor, 300)
     long_enough_to_drain = time.monotonic() + window_s + 1
 
-    broker.stop()
+    broker.kill()
     try:
         scrape_stale(monitor)
         monitor.stop(signal.SIGKILL)

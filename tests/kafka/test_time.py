@@ -1,5 +1,6 @@
 """Which events a window holds, as time comes from the events, their partitions and the wall clock."""
 
+import json
 import time
 
 import numpy as np
@@ -104,13 +105,18 @@ def test_wrong_clocks_cost_the_other_producers_nothing(broker, start_monitor):
     topics = {name: broker.create_topic(partitions=2) for name in cases}
     monitor = start_monitor(**{name: model(topic, ["8s", "1h"]) for name, topic in topics.items()})
     producer = broker.producer()
-    for name, (delay_s, partition, wrong) in cases.items():
-        deliver(producer, topics[name], aged(100, delay_s), partition=0)
-        deliver(producer, topics[name], wrong, partition=partition)
-        deliver(producer, topics[name], aged(100, delay_s), partition=0)
+
+    def send_to_each(with_wrong_clock=False):
+        for name, (delay_s, partition, wrong) in cases.items():
+            for message in wrong if with_wrong_clock else ():
+                producer.produce(topics[name], json.dumps(message), partition=partition)
+            deliver(producer, topics[name], aged(100, delay_s), partition=0)
+
+    send_to_each()
+    monitor.scrape_when(lambda scrape: in_window(scrape) == 5 * 100)
+    send_to_each(with_wrong_clock=True)
     monitor.scrape_after(5 * 200 + 102)
-    for name, (delay_s, *_) in cases.items():
-        deliver(producer, topics[name], aged(100, delay_s), partition=0)
+    send_to_each()
 
     scrape = monitor.scrape_after(5 * 300 + 102)
 
