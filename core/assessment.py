@@ -72,11 +72,12 @@ class Assessor:
         self, series: Series, window: str, end_ms: int, counts: Counts, outlook: _Outlook, withheld: Withheld | None
     ) -> Evaluation:
         layout, keeps_labels = self._engine.layout, outlook.trusts_labels or not self._engine.expects_labels
-        cells = layout.cells(counts if keeps_labels else layout.unlabelled(counts))
+        usable = counts if keeps_labels else layout.unlabelled(counts)
+        cells = layout.cells(usable)
         evaluation = Evaluation(self._model, series, window, end_ms, cells.rows)
         if isinstance(belief := withheld or (outlook.belief if cells.rows else _NO_DATA), Withheld):
             return replace(evaluation, withheld=belief)
-        return _estimated(evaluation, cells, belief, self._of_segments)
+        return _estimated(replace(evaluation, basis=Basis(layout, usable, belief)), cells, belief, self._of_segments)
 
     def _outlook(
         self, series: Series, name: str, counts: Counts, cells: Cells, trusts_labels: bool

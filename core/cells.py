@@ -106,7 +106,7 @@ class Layout:
     def of_series(self, counts: Counts, series: int) -> Counts:
         """One series' counts, as series 0."""
         part = counts.between(series * self.series_size, (series + 1) * self.series_size)
-        return Counts(part.keys - series * self.series_size, part.values)
+        return Counts(part.keys - series * self.series_size, part.values.copy())  # a view would keep all alive
 
     def labelled(self, counts: Counts) -> Counts:
         return counts.where(counts.keys % _OUTCOMES != UNLABELLED)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from core.belief import Belief
 from core.cells import Cells, Layout
+from core.checks.sampling import Spread
 from core.counts import Counts
 from core.curves import BestThreshold, Curves, best_threshold, curves
 from core.estimation import Estimate, estimate_metrics
@@ -36,6 +37,7 @@ class Findings:
     confusion: dict[str, dict[str, float]] = field(default_factory=dict)  # expected; by actual, then predicted class
     best_thresholds: dict[str, BestThreshold] = field(default_factory=dict)
     curves: dict[str, Curves] = field(default_factory=dict)  # by scored class
+    absent: dict[str, str] = field(default_factory=dict)  # why each custom metric with no estimate has none
 
 
 def find(cells: Cells, belief: Belief, questions: Questions) -> Findings:
@@ -83,10 +85,11 @@ class Evaluation:
     latest_realized: Realized | None = None  # of the latest window whose labels were usable by `end`
     basis: Basis | None = None  # where there is an estimate
     reference: Reference | None = None
+    spreads: dict[str, Spread] = field(default_factory=dict)  # worked out ahead for the checks, by a check's metric
 
     def lightened(self) -> "Evaluation":
         """Without the histograms, for keeping many."""
-        realized, latest = (each and replace(each, sample=None) for each in (self.realized, self.latest_realized))
+        realized, latest = (each and each.lightened() for each in (self.realized, self.latest_realized))
         return replace(self, basis=None, realized=realized, latest_realized=latest)
 
     @property
@@ -109,6 +112,7 @@ class Evaluation:
             "reason": self.withheld and self.withheld.reason,
             "gap": self.gap,
             "calibrator": self.calibrator,
+            "absent": found.absent,
             "confusion": found.confusion,
             "best_thresholds": {name: best._asdict() for name, best in found.best_thresholds.items()},
             "curves": {name: {k: v.tolist() for k, v in vars(each).items()} for name, each in found.curves.items()},

@@ -79,11 +79,12 @@ class Board:
         # A version that has yet to be studied cannot be said to lack a calibrator.
         learned = {n: (v.lesson, v.ledger.revision) for n, v in versions.items() if v.lesson or n not in active}
         period = (engine.now_ms or 0) // engine.period_ms if engine.expects_labels else None
+        live.custom.keep_only(existing)
         for name in engine.windows:
             rejection, digests = live.rejection(name), self._digests_of(live, name, versions)
             for series in (series for series in existing if series.version in learned):
                 marks = period, live.model.gap(series, name), digests[series.version], *learned[series.version]
-                yield (live, series, name), _Inputs(rejection, marks)
+                yield (live, series, name), _Inputs(rejection, (*marks, live.custom.mark(series, name)))
 
     def _digests_of(self, live: LiveModel, window: str, versions: Collection[str]) -> dict[str, int]:
         """Of each version's counts, so that one with traffic does not queue behind those that have none."""
@@ -97,10 +98,10 @@ class Board:
 
     def _evaluate(self, key: _Key, inputs: _Inputs) -> None:
         (live, series, window), before = key, self._made.get(key)
-        evaluation = live.model.evaluate(series, window, inputs.rejection)
+        evaluation = live.custom.added_to(live.model.evaluate(series, window, inputs.rejection))
         if live.engine.now_ms is None:
             evaluation = replace(evaluation, end_ms=now_ms())
-        self._made[key] = _Made(evaluation, inputs, time.monotonic())
+        self._made[key] = _Made(evaluation.lightened() if series.segment else evaluation, inputs, time.monotonic())
         is_news = evaluation.status not in (Status.NO_DATA, before and before.evaluation.status)
         if evaluation.withheld and is_news and not series.segment and window == next(iter(live.engine.windows)):
             log.warning("%s is not estimated: %s", describe(live.name, series.version), evaluation.withheld.reason)

@@ -14,6 +14,7 @@ from consumers.schema import MOST_CLASSES, steps
 from core.checks.settings import Check
 from core.durations import duration_ms
 from core.errors import InputError
+from monitor.custom.settings import CustomMetric
 from monitor.history.settings import HistorySettings
 from monitor.topic_settings import Labels, Predictions, Topic
 from monitor.triggers.settings import TriggerSettings
@@ -38,6 +39,7 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     categorical_features: tuple[str, ...] = ()  # those of `features` whose numbers are names, such as postcodes
     value_matrix: tuple[tuple[float, ...], ...] | None = None
     best_threshold_for: tuple[str, ...] = ()
+    metrics: dict[str, CustomMetric] = field(default_factory=dict)
     checks: dict[str, Check] = field(default_factory=dict)
     default_checks: bool | None = None
     tags: dict[str, str] = field(default_factory=dict)
@@ -135,11 +137,12 @@ def listen_address(text: str) -> tuple[str, int]:
 
 
 def _model(name: str, table: Any, folder: Path) -> Model:
-    for check_name, check in (
-        checks.items() if isinstance(table, dict) and isinstance(checks := table.get("checks"), dict) else ()
-    ):
-        _converted(check, Check, f"models.{name}.checks.{check_name}")  # msgspec's own message would not name it
+    for setting, kind in ("checks", Check), ("metrics", CustomMetric):
+        named = table.get(setting) if isinstance(table, dict) else None
+        for key, each in named.items() if isinstance(named, dict) else ():
+            _converted(each, kind, f"models.{name}.{setting}.{key}")  # msgspec's own message would not name it
     model = _converted(table, Model, f"models.{name}")
+    model = msgspec.structs.replace(model, metrics={key: each.beside(folder) for key, each in model.metrics.items()})
     if model.labels.topic and "label" not in table.get("predictions", {}):
         model = model.with_settings({"predictions": {"label": ""}})  # beside true labels, it is likely the decision
     served = {"predictions": model.predictions.serving(name), "labels": model.labels.serving(name)}

@@ -71,7 +71,8 @@ class Exposition:
 
 
 def _heading(family: str) -> str:
-    return f"# HELP {family} {_HELP[family.removeprefix('cbpe_').removeprefix('segment_')]}\n# TYPE {family} gauge\n"
+    text = _HELP.get(family.removeprefix("cbpe_").removeprefix("segment_"), "A custom metric, or a 95% bound of one.")
+    return f"# HELP {family} {text}\n# TYPE {family} gauge\n"
 
 
 def _lines(evaluation: Evaluation) -> Iterator[tuple[str, str]]:

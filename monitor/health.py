@@ -27,6 +27,7 @@ HELP = {
     "cbpe_calibrator_age_seconds": "The age of the calibrator in use.",
     "cbpe_calibrator_store_up": "Whether the last look at the calibrator store found it reachable and whole.",
     "cbpe_calibrator_store_errors_total": "Failed operations on the calibrator store, and unusable files.",
+    "cbpe_custom_metric_failures_total": "Times that a custom metric's function failed to give a value.",
     "cbpe_refits_total": "Refits, by whether the candidate was published or declined.",
     "cbpe_label_status": "Always 1. The status label says whether labels are in use, or why not.",
     "cbpe_labels_total": "Labels read from the label topic.",
@@ -159,6 +160,8 @@ def _of_check(reading: Reading) -> Iterator[Sample]:
 
 def _of_model(live: LiveModel) -> Iterator[Sample]:
     model, now_s = {"model": live.name}, time.time()
+    for custom in live.model.custom.each:
+        yield Sample("cbpe_custom_metric_failures_total", model | {"metric": custom.name}, custom.failures)
     yield Sample("cbpe_series", model, len(live.engine.series.ids))
     yield Sample("cbpe_history_skipped_total", model, live.recorder.skipped)
     yield from (Sample("cbpe_triggers_total", model | {"type": kind}, n) for kind, n in live.outbox.counts.items())

@@ -22,6 +22,7 @@ from core.window import Span
 from monitor.calibrator_store import describe, now_ms
 from monitor.calibrator_watch import CalibratorWatch
 from monitor.config import Config
+from monitor.custom.latest import LatestCustom
 from monitor.decoders import Decoders
 from monitor.feed import Feed, feeds_of
 from monitor.history.keeper import History
@@ -53,7 +54,8 @@ class LiveModel:
         self.name, schema, is_joined = name, schema_of(model), model.labels.topic is not None
         self.supply = LiveSupply(name, model, schema, store_flags, watch)
         spans = [Span.sliding(window) for window in model.windows]
-        self.model = MonitoredModel(name, model, schema, spans, self.supply, is_joined)
+        self.model = MonitoredModel(name, model, schema, spans, self.supply, is_joined, is_live=True)
+        self.custom = LatestCustom(self.model.custom)
         self.outbox, self._tags = sender.outbox(name, model.tags), model.tags
         self.engine = self.model.engine
         self.feed, self.label_feed = feeds_of(name, config, schema, decoders)

@@ -22,6 +22,7 @@ from core.rows import Rows
 from core.series import Series
 from core.window import Span
 from monitor.config import Model
+from monitor.custom.metrics import CustomMetrics
 from monitor.learner import Learner
 from monitor.supply import Supply
 
@@ -36,6 +37,7 @@ class MonitoredModel:
         supply: Supply,
         is_joined: bool,
         period_ms: int | None = None,
+        is_live: bool = False,
     ) -> None:
         if model.labels.positives_only and schema.classes != BINARY:
             raise InputError("`positives_only` is for a binary model")
@@ -45,17 +47,19 @@ class MonitoredModel:
         layout = Layout(len(schema.classes), model.threshold, weighted=bool(schema.fields.weight))
         caps, policy = (model.max_versions, model.max_segments), model.labels.policy(is_joined)
         self.engine = Engine(Plan(layout, tuple(spans), model.segments, *caps, policy, period_ms))
-        questions = questions_for(schema.classes, model.value_matrix, model.best_threshold_for)
-        check_metrics("segment_metrics", model.segment_metrics, questions.metrics)
-        metrics = {metric: questions.metrics[metric] for metric in model.segment_metrics}
+        self.custom = CustomMetrics(name, model, is_live)
+        questions = questions_for(schema.classes, model.value_matrix, model.best_threshold_for, self.custom.metrics)
+        every_metric = {**questions.metrics, **self.custom.metrics}
+        check_metrics("segment_metrics", model.segment_metrics, every_metric)
+        metrics = {each: questions.metrics[each] for each in model.segment_metrics if each in questions.metrics}
         of_segments = replace(questions, metrics=metrics, best_threshold_for=(), effort=QUICK)
         self.assessor = Assessor(name, self.engine, questions, of_segments, supply.advice)
         every_ms = duration_ms(model.refit_every) if model.refit_every else None
         self.learner = Learner(
             name, self.engine, supply, schema.classes, model.assume_calibrated, model.refit, every_ms
         )
-        checks = chosen_checks(model.checks, model.default_checks, questions.metrics, model.windows)
-        examiner = Examiner(questions.metrics, layout, logs_decisions=bool(schema.fields.prediction))
+        checks = chosen_checks(model.checks, model.default_checks, every_metric, model.windows)
+        examiner = Examiner(every_metric, layout, logs_decisions=bool(schema.fields.prediction))
         self.watch = Watch(name, *checks, model.windows, examiner)
         self.lost: Callable[[], Gaps] = Gaps
         self.faults: dict[Reason, str] = {}  # an example of each kind of rejected record

@@ -124,6 +124,7 @@ class Replay:
         withheld = {window: self._withheld or model.rejection(window) for window in model.engine.windows}
         series = sorted(model.engine.series.ids) or model.series()
         made = [model.evaluate(each, window, why) for each in series for window, why in withheld.items()]
+        made = list(map(model.custom.completed, made))
         self.firings += model.judge(made, end_ms)
         self.latest |= {(each.series.version, each.window): each for each in made if each.basis}
         return [each.lightened() for each in made]
@@ -143,7 +144,7 @@ class Replay:
             return evaluation
         start_ms = evaluation.end_ms - self._lengths_ms[evaluation.window]
         realized = engine.version(series.version).realized_between(start_ms, evaluation.end_ms, metrics)
-        evaluation = replace(evaluation, realized=realized)
+        evaluation = replace(evaluation, realized=self.model.custom.realized(realized))
         self.backtest.add(evaluation, self._supply.reference_metrics(series.version, engine.layout))
         return evaluation
 

@@ -37,6 +37,7 @@ class Evidence:
     rows: int
     end_ms: int
     evaluation: Evaluation
+    bounds: tuple[float, float] = 0.0, 1.0  # of what the metric can be
 
 
 class Lacking(NamedTuple):
@@ -91,11 +92,14 @@ class Examiner:
     def _estimated(self, check: Check, evaluation: Evaluation) -> Evidence | Lacking:
         name = metric_name(check)
         estimate = evaluation.findings.estimated.get(name)
-        if estimate is None or (spread := self._spread(name, evaluation.basis)) is None:
+        if reason := evaluation.findings.absent.get(name):
+            return Lacking(CheckState.CANNOT_ESTIMATE, f"the {evaluation.window} window has no {name}: {reason}")
+        spread = estimate and (evaluation.spreads.get(check.metric) or self._spread(name, evaluation.basis))
+        if estimate is None or spread is None:
             return Lacking(CheckState.CANNOT_ESTIMATE, f"{name} is undefined for the {evaluation.window} window")
         own = estimate.value - estimate.lower, estimate.upper - estimate.value
         level = Level(estimate.value, *(hypot(doubt, WINDOW_Z * side) for doubt, side in zip(own, spread, strict=True)))
-        return Evidence(level, spread, evaluation.predictions, evaluation.end_ms, evaluation)
+        return Evidence(level, spread, evaluation.predictions, evaluation.end_ms, evaluation, self._bounds(name))
 
     def _realized(self, check: Check, evaluations: Sequence[Evaluation]) -> Evidence | Lacking:
         rows = {each: found.sample.rows for each in evaluations if (found := each.latest_realized) and found.sample}
@@ -106,10 +110,11 @@ class Examiner:
         assert realized is not None
         if rows[chosen] < check.min_rows:
             return _too_few(check, chosen, rows[chosen], "labels")
-        if name not in realized.metrics or (spread := self._spread(name, realized.sample)) is None:
+        spread = chosen.spreads.get(check.metric)
+        if name not in realized.metrics or (spread := spread or self._spread(name, realized.sample)) is None:
             return Lacking(CheckState.CANNOT_ESTIMATE, f"the labels of the {chosen.window} window do not define {name}")
         level = Level(realized.metrics[name], *(WINDOW_Z * side for side in spread))
-        return Evidence(level, spread, rows[chosen], realized.end_ms, chosen)
+        return Evidence(level, spread, rows[chosen], realized.end_ms, chosen, self._bounds(name))
 
     def _score_drift(self, evaluation: Evaluation) -> Evidence | Lacking:
         if evaluation.score_drift is None or evaluation.reference is None:
@@ -117,6 +122,9 @@ class Examiner:
         doubt = _KS_Z * sqrt(1 / evaluation.predictions + 1 / evaluation.reference.rows)
         level = Level(evaluation.score_drift, doubt, doubt)
         return Evidence(level, Spread(), evaluation.predictions, evaluation.end_ms, evaluation)
+
+    def _bounds(self, name: str) -> tuple[float, float]:
+        return float(self._metrics[name].least), float(self._metrics[name].most)
 
     def _spread(self, name: str, source: Cells | Basis | None) -> Spread | None:
         if source is None:

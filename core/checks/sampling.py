@@ -7,7 +7,7 @@ import numpy as np
 from core.bins import Floats
 from core.cells import totals
 from core.expectation import Expectation, row_errors
-from core.intervals import _score_ranges
+from core.intervals import _score_ranges, range_scores
 from core.metrics import Metric, Tally
 
 _DRAWS, _RANGES = 199, 16
@@ -35,7 +35,8 @@ def resample(expected: Expectation) -> Tally:
     """Index 0 is the sample itself, on the same merged groups."""
     cells, random = expected.cells, np.random.default_rng(0)
     shape = cells.scored_classes, 2, _RANGES, 3  # class, whether it was predicted, range of scores, outcome
-    ranges = _score_ranges(expected.tally, _RANGES)[cells.scored, expected.places]
+    by_bin = _score_ranges(expected.tally, _RANGES)
+    ranges, scores = by_bin[cells.scored, expected.places], range_scores(expected, by_bin, _RANGES)
 
     def grouped(values: Floats) -> Floats:
         return totals(values, (cells.scored, cells.was_predicted, ranges, cells.outcomes), shape)
@@ -54,7 +55,7 @@ def resample(expected: Expectation) -> Tally:
     # A class's errors are per row of that class's own draw.
     to_total = confusion.sum(axis=(1, 2))[:, None] / (scales * weights).sum(axis=(2, 3, 4))
     sums = (((scales * each).sum(axis=(2, 3, 4)) * to_total).sum(axis=1) for each in errors)
-    return Tally(confusion, drawn_positives.sum(axis=2), drawn_negatives.sum(axis=2), *sums)
+    return Tally(confusion, drawn_positives.sum(axis=2), drawn_negatives.sum(axis=2), *sums, scores=scores)
 
 
 def _scales(rows: Floats, random: np.random.Generator) -> Floats:

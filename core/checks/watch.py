@@ -159,6 +159,10 @@ class Watch:
 
 def _with_limits(reading: Reading, check: Check, found: Evidence, limits: Limits) -> Reading:
     lower, upper = limits.interval(found.level, check)
+    lower, upper = (
+        max(lower, min(found.level.value, found.bounds[0])),
+        min(upper, max(found.level.value, found.bounds[1])),
+    )
     reference = limits.reference.value if limits.reference else None
     return replace(reading, lower=lower, upper=upper, floor=limits.floor, ceiling=limits.ceiling, reference=reference)
 

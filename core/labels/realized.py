@@ -12,7 +12,7 @@ from core.cells import POSITIVE, UNLABELLED, Cells, totals
 from core.estimation import realized_metrics
 from core.expectation import expect
 from core.held_out import decile_gap
-from core.metrics import Metric
+from core.metrics import Metric, Tally
 
 _RANGES = 5
 _UNEVEN_Z = 5.0
@@ -27,6 +27,10 @@ class Realized:
     gaps: dict[str, float] = field(default_factory=dict)  # estimated with no labels, less realized
     calibration_error: float | None = None
     sample: Cells | None = field(default=None, compare=False)  # the labelled rows, weighted to stand for the window
+    blind: Tally | None = field(default=None, compare=False)  # what was expected of them, for the gaps
+
+    def lightened(self) -> "Realized":
+        return replace(self, sample=None, blind=None)
 
     def to_json(self) -> dict[str, Any]:
         shown = {name: getattr(self, name) for name in ("labelled_share", "metrics", "gaps", "calibration_error")}
@@ -47,7 +51,7 @@ def realize(
     blind = expect(replace(sample, outcomes=np.full_like(sample.outcomes, UNLABELLED)), in_force).tally
     gaps = {name: float(metrics[name](blind)) - value for name, value in found.metrics.items()}
     gaps = {name: gap for name, gap in gaps.items() if np.isfinite(gap)}
-    return replace(found, gaps=gaps, calibration_error=_calibration_error(sample, in_force))
+    return replace(found, gaps=gaps, blind=blind, calibration_error=_calibration_error(sample, in_force))
 
 
 def _calibration_error(cells: Cells, belief: Belief) -> float:

@@ -10,6 +10,7 @@ import msgspec
 from core.checks.reading import Firing
 from core.evaluation import Evaluation, iso_time
 from core.labels.realized import Realized
+from core.series import Series
 from monitor.history.settings import HistorySettings
 
 _OLDEST_ROWS_AT_ONCE = 20_000
@@ -77,7 +78,27 @@ class NewFiring:
             database.execute("insert into firings values (null, ?,?,?, ?,?,?,?,?)", row)
 
 
-Change = NewEvaluation | NewRealized | NewFiring
+@dataclass(frozen=True)
+class NewCustom:
+    """A custom metric joins its entry when it is ready. The first estimate stands, and the last realized value."""
+
+    source: Source
+    series: Series
+    window: str
+    end_ms: int
+    values: Mapping[str, object]  # by JSON path
+    is_realized: bool = False
+
+    def apply(self, database: Connection, wall_ms: int) -> None:
+        realized = "realized = json_set(realized, ?, json(?)) where realized != '{}' and"
+        update = realized if self.is_realized else "document = json_insert(document, ?, json(?)) where"
+        entry = "(model, meaning, version, segment, value, span, time_ms) = (?, ?, ?, ?, ?, ?, ?)"
+        key = self.source.model, self.source.meaning, *self.series, self.window, self.end_ms
+        rows = [(path, msgspec.json.encode(value).decode(), *key) for path, value in self.values.items()]
+        database.executemany(f"update evaluations set {update} {entry}", rows)
+
+
+Change = NewEvaluation | NewRealized | NewFiring | NewCustom
 
 
 def expire(database: Connection, settings: HistorySettings, times_ms: Mapping[str, int], wall_ms: int) -> None:

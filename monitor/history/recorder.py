@@ -17,6 +17,7 @@ from core.labels.ledger import LabelTime
 from core.series import Series
 from core.window import Span
 from monitor.calibrator_store import now_ms
+from monitor.custom.late import LateCustom
 from monitor.history.allowance import Allowance
 from monitor.history.backfill import Backfill
 from monitor.history.cadence import ends_holding, segment_step_ms, step_ms
@@ -43,6 +44,7 @@ class Recorder:
     ) -> None:
         self._model, self._engine, self._source = model, model.engine, source
         self._writer, self._allowance, self._label_time = writer, allowance, label_time
+        self._custom = LateCustom(model.custom, source, writer.add)
         self._backfill = Backfill(model.engine, model.assessor.questions.metrics)
         self._whole_from_ms = LONG_AGO_MS  # windows that begin earlier lack rows that were never read
         self._segments = deque[Iterator[Evaluation]]()
@@ -67,6 +69,7 @@ class Recorder:
             self._record([stop for stop in due if stop[0] <= recent_ms], is_urgent=False)
             self._record([stop for stop in due if stop[0] > recent_ms], is_urgent=True, is_owed=is_owed)
         self._engine.advance(time_ms, self._label_time(time_ms))
+        self._custom.start()
 
     def add_firings(self, firings: Iterable[Firing]) -> None:
         self._writer.add(
@@ -85,7 +88,8 @@ class Recorder:
         while stale := self._backfill.next_stale():
             version, window, end_ms = stale
             realized = self._backfill.realized(version, self._engine.windows[window].span, end_ms)
-            yield [NewRealized(self._source, *stale, realized and replace(realized, sample=None))]
+            self._custom.add_realized(*stale, realized)
+            yield [NewRealized(self._source, *stale, realized and realized.lightened())]
 
     def stored(self) -> dict[str, bytes]:
         """Call it after the engine's review, and flush the writer before these are committed."""
@@ -176,5 +180,6 @@ class Recorder:
             self._waiting_segments += len(own)
 
     def _new(self, made: Evaluation) -> list[Change]:
+        self._custom.add(made)
         is_empty = made.status == Status.NO_DATA or (made.series.segment and not made.predictions)
         return [] if is_empty else [NewEvaluation(self._source, made.lightened())]
