@@ -14,6 +14,7 @@ from consumers.schema import MOST_BYTES, MOST_INFLATION
 
 Plain = tuple[str | int, ...]
 _UNFIT = msgspec.DecodeError, ValueError, TypeError, RecursionError
+_ANY_VALUE = str | int | float | bool | list | dict | None  # a little quicker to decode than Any
 _GZIP = b"\x1f\x8b"
 
 
@@ -21,6 +22,7 @@ _GZIP = b"\x1f\x8b"
 class Payload:
     columns: dict[Plain, list[Any]]  # a value, or None, for each message
     faults: dict[int, Fault] = field(default_factory=dict)  # by message
+    parsed: list[Any] = field(default_factory=list)  # held to be freed last: a scattered heap slows the next batch
 
     def patch(self, places: Sequence[int], part: "Payload") -> None:
         """Take these messages from another reading of them."""
@@ -50,7 +52,7 @@ class JsonPayloads:
             except _UNFIT:
                 odd.append(len(decoded))
                 decoded.append(self._root.blank)
-        payload = Payload(dict(self._root.pluck(decoded)))
+        payload = Payload(dict(self._root.pluck(decoded)), parsed=decoded)
         for index in odd:
             if type(document := self._second_look(bodies[index])) is Fault:
                 payload.faults[index] = document
@@ -114,7 +116,7 @@ class _Node:
             {frozenset([str]): dict, frozenset([int]): list}.get(frozenset(map(type, steps))),
         )
         self._children: dict[str, _Node] = {}
-        self.type: Any = Any
+        self.type: Any = _ANY_VALUE
         self.blank = None
         if self.kind:
             self._branch(paths, steps if self.kind is dict else range(max(path[0] for path in paths) + 1))  # type: ignore[operator]
@@ -143,7 +145,7 @@ class _Node:
         for name, step in names.items():
             if inside := [path[1:] for path in paths if path[0] == step]:
                 self._children[name] = _Node(inside, (*self._place, step))
-        types = {name: child.type | None for name, child in self._children.items() if child.kind}
+        types = {name: child.type | None for name, child in self._children.items()}
         fields, is_list = [(name, types.get(name, Any), None) for name in names], self.kind is list
         self.type = msgspec.defstruct("Record", fields, rename=None if is_list else names, array_like=is_list, gc=False)
         self.blank = self.type()

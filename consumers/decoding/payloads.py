@@ -1,6 +1,7 @@
 """Message bodies of any format to values: JSON is read here, and what has a schema by `consumers.registry`."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from consumers.decoding.json_payload import JsonPayloads, Payload, Plain
 from consumers.records import Fault, Reason
@@ -51,4 +52,7 @@ class Payloads:
 
 def _has_too_large(bodies: Bodies) -> bool:
     """A sum is several times quicker than a maximum, and is mostly enough."""
-    return sum(map(len, filter(None, bodies))) > MOST_BYTES and max(map(len, filter(None, bodies))) > MOST_BYTES
+    with suppress(TypeError):  # from a tombstone
+        if sum(map(len, bodies)) <= MOST_BYTES:  # type: ignore[arg-type]
+            return False
+    return max(map(len, filter(None, bodies)), default=0) > MOST_BYTES

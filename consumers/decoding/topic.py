@@ -83,6 +83,9 @@ class TopicDecoder:
     def decode(self, fetched: Fetched, latest_ms: float) -> dict[Reader, Decoded[Any]]:
         """An event after `latest_ms` is rejected. Raises RegistryUnavailable where a schema cannot be had yet."""
         payload = self._values.read(fetched.values(), partial(fetched.header, VALUE_HEADER))
+        return self._shared_out(fetched, payload, latest_ms)
+
+    def _shared_out(self, fetched: Fetched, payload: Payload, latest_ms: float) -> dict[Reader, Decoded[Any]]:
         cells, faults = self._cells(fetched, payload), payload.faults
         broken = _broken(faults)
         chosen = self._selector.select(cells, [place for places in broken.values() for place in places.tolist()])

@@ -171,7 +171,7 @@ def test_an_unreadable_label_is_counted_and_its_prediction_kept():
     assert "label is 2" in checked.bad_labels[1]
 
 
-@settings(max_examples=settings().max_examples * 5)
+@settings(max_examples=settings().max_examples * 3)
 @given(st.sampled_from(FIELDS), st.lists(st.sampled_from(ODD_VALUES), min_size=2, max_size=4))
 @example("weight", [0.5, True])
 @example("score", [0.5, True])

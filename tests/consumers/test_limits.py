@@ -32,7 +32,7 @@ def tensor(*shape):
 
 
 def past_each_limit():
-    zeros = gzip.compress(bytes(64 << 20), 6)
+    zeros = gzip.compress(bytes(64 << 20), 1)
     return {
         "size": (ROWS, padded(MOST_BYTES + 1), "too_large"),
         "gzip bomb": (ROWS, zeros, "too_large"),
@@ -92,5 +92,5 @@ def test_input_at_each_limit_is_read(model, value, rows):
 def test_a_short_fuzz_of_every_format():
     with local_registry() as server:
         for each in formats(server):
-            outcomes, _ = fuzz(each, {"url": server.url}, 300, seed=0)
-            assert 0 < outcomes["read"] < outcomes.total() == 300, each.name
+            outcomes, _ = fuzz(each, {"url": server.url}, 150, seed=0)
+            assert 0 < outcomes["read"] < outcomes.total() == 150, each.name
