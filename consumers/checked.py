@@ -44,7 +44,7 @@ class Checked(Generic[Good]):
     @cached_property
     def bad_labels(self) -> tuple[int, str]:
         """How many good predictions had a label that cannot be read, and one's fault."""
-        bad = () if self.has_bad_label is None else self.has_bad_label.nonzero()[0]
+        bad = [] if self.has_bad_label is None else self.has_bad_label.nonzero()[0].tolist()
         return (len(bad), self.fault(bad[0])) if len(bad) else (0, "")
 
     def rejects(self) -> Iterator[Reject]:

@@ -143,7 +143,7 @@ class Records:
 
     def fault(self, record: int) -> str:
         for records, describe in self._causes:
-            if records[min(np.searchsorted(records, record), len(records) - 1)] == record:
+            if records[min(int(np.searchsorted(records, record)), len(records) - 1)] == record:
                 return describe(record)
         return self.examples[Reason(self.reasons[record])][1]
 

@@ -161,7 +161,7 @@ class Schema:
 
     def flat(self) -> "Schema":
         """For a file whose columns have the default names. Fields that are off stay off."""
-        paths = {name: getattr(self.fields, name) and name for name in PATH_FIELDS}
+        paths: dict[str, Any] = {name: getattr(self.fields, name) and name for name in PATH_FIELDS}
         if self.fields.preset:
             paths |= {name: name for name in ("timestamp", "version") if paths[name] == ""}
         kept = {name: getattr(self.fields, name) for name in ("timezone", "scale", "score_classes")}

@@ -132,7 +132,9 @@ def _times(records: Records, fields: Fields, envelope: Envelope | None, needed: 
             records.messages if records.places is None or not records.is_by_message(path) else records.places
         )
 
-    times = records.read(path, lambda column: values.times_ms(column, fields.timezone, envelope and of_cells_ms))
+    times = records.read(
+        path, lambda column: values.times_ms(column, fields.timezone, of_cells_ms if envelope else None)
+    )
     if envelope is not None and len(lacking := np.flatnonzero(np.isnan(times))):
         cells = records.spread(path, np.arange(len(column := records.column(path))))[lacking]
         lacking = lacking[values.blanks(column.take(cells))]

@@ -142,7 +142,7 @@ def class_scores(entries: Entries, numbers: Floats, schema: Schema) -> tuple[Flo
     numbers = _of_logits(numbers, cells, is_lone) if is_logit else numbers
     is_unfit = ~((numbers >= 0) & (numbers <= 1))
     places, size = cells * width + np.maximum(slots, 0), len(counts) * width
-    scores = np.bincount(places, np.where(is_unfit, 0, numbers), size).reshape(-1, width)
+    scores: Any = np.bincount(places, np.where(is_unfit, 0, numbers), size).reshape(-1, width)
     given = np.bincount(places, minlength=size).reshape(-1, width)
     is_repeated = any_entry((given.ravel()[places] > 1) & ((slots > 0) | (not classes.is_open)))
     rest, unscored = 1 - np.bincount(cells, np.where(is_unfit, 0, numbers), len(counts)), width - counts
@@ -152,7 +152,7 @@ def class_scores(entries: Entries, numbers: Floats, schema: Schema) -> tuple[Flo
         share = np.where(is_partial, np.maximum(rest, 0) / np.maximum(unscored, 1), 0)
         scores, is_not_top = np.where(given, scores, share[:, None]), any_entry(numbers + SUM_TOLERANCE < share[cells])
     stranger = "not one of the classes" if schema.positive or classes.positive is None else "not 0 or 1; set `positive`"
-    faults = [
+    faults: list[tuple[Any, Reason, str]] = [
         (counts == 0, Reason.MISSING_SCORE, "which is empty"),
         (counts > MOST_CLASSES, Reason.TOO_LARGE, f"with more than {MOST_CLASSES} classes"),
         (any_entry(np.isnan(numbers)) & (entries.is_named | (counts > 1)), Reason.BAD_SCORE, _NOT_NUMBERS),

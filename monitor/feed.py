@@ -127,7 +127,7 @@ class Feed(Generic[Good]):
             if last >= 0:
                 self._delays_ms[number] = max(0, fetched.messages[messages[last]].timestamp()[1] - int(times_ms[last]))
 
-    def _as_events(self, fetched: Fetched, places: Ints) -> tuple[Ints, Ints]:
+    def _as_events(self, fetched: Fetched, places: Ints) -> tuple[Ints, Any]:
         """Others' messages have only the record's time, and our events may run well behind that."""
         longest_ms, numbers = max(self._delays_ms.values()), fetched.partitions[places]
         return numbers, fetched.times_ms(places) - [self._delays_ms.get(n, longest_ms) for n in numbers.tolist()]

@@ -46,7 +46,7 @@ class Cells:
         return self if len(places) == self.count else Cells(len(places), source)
 
     def first(self, choice: Choice) -> list[Any]:
-        """For each message, the first value that these paths find. If `has_rows`, it is a list with one for each row."""
+        """For each message, the first value that these paths find. If `has_rows`, a list with one for each row."""
         as_rows = has_rows(choice)
         found = self._rows(choice[0]) if as_rows else self.at(choice[0])
         for path in choice[1:]:
@@ -80,8 +80,8 @@ class Cells:
                 return list(map(dict.get, cells, repeat(step)))
             if isinstance(step, Where) and not step.value.lstrip("-").isdigit():
                 return [cell if dict.get(cell, step.key) == step.value else None for cell in cells]
-        take = _where if isinstance(step, Where) else member
-        return [cell if type(cell) is Fault else take(cell, step) for cell in cells]  # type: ignore[operator]
+        take: Any = _where if isinstance(step, Where) else member
+        return [cell if type(cell) is Fault else take(cell, step) for cell in cells]
 
     def _rows(self, path: Path) -> list[Any]:
         if EVERY not in path:

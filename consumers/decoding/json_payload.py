@@ -14,7 +14,7 @@ from consumers.schema import MOST_BYTES, MOST_INFLATION
 
 Plain = tuple[str | int, ...]
 _UNFIT = msgspec.DecodeError, ValueError, TypeError, RecursionError
-_ANY_VALUE = str | int | float | bool | list | dict | None  # a little quicker to decode than Any
+_ANY_VALUE = str | int | float | bool | list[Any] | dict[str, Any] | None  # a little quicker to decode than Any
 _GZIP = b"\x1f\x8b"
 
 

@@ -28,7 +28,10 @@ PREDICT = {"name": "predict", "datatype": "INT64", "shape": [2, 1], "data": [0, 
 V2 = {"id": "body-55", "model_name": "churn", "model_version": None, "outputs": [PROBA | {"name": "output-0"}]}
 NODE = {"filter": {"$headers.modelid | $headers.ce_modelid": "classifier"}}
 SPAM = {"positive": "SPAM", "score_classes": ["HAM", "SPAM"]}
-TYPED = "0a07636875726e5f311201312a2d0a0d707265646963745f70726f62611204465033321a0202022a1232100000403f0000803e0000003e0000603f"
+TYPED = (
+    "0a07636875726e5f311201312a2d0a0d707265646963745f70726f626112"
+    "04465033321a0202022a1232100000403f0000803e0000003e0000603f"
+)
 RAW = (
     "0a07636875726e5f311201312a190a0d707265646963745f70726f62611204465033321a02020232100000403f0000803e0000003e0000603f"
 )
