@@ -62,7 +62,7 @@ class _Groups:
         self.expected, cells = expected, expected.cells
         self.known = cells.outcomes != UNLABELLED
         self.shape = cells.scored_classes, 2, ranges
-        self.ranges = _score_ranges(expected.tally, ranges)
+        self.ranges = score_ranges(expected.tally, ranges)
         index = cells.scored, cells.was_predicted, self.ranges[cells.scored, expected.places]
         self._flat = np.ravel_multi_index(index, self.shape)
         self.open_weights = self.sum(cells.weights * ~self.known)
@@ -105,7 +105,7 @@ class _Groups:
         return drawn
 
 
-def _score_ranges(tally: Tally, ranges: int) -> Ints:
+def score_ranges(tally: Tally, ranges: int) -> Ints:
     """[scored class, occupied bin]. No range holds much of the positives, of the negatives or of the scale.
 
     The highest scores get ranges of a few rows each, as the rank of one positive there can decide average precision.
@@ -118,7 +118,7 @@ def _score_ranges(tally: Tally, ranges: int) -> Ints:
 
 
 def range_scores(expected: Expectation, ranges: Ints, count: int) -> Floats:
-    """[scored class, range]: the score at the mean log-odds of its rows. `ranges` is as `_score_ranges` gives it."""
+    """[scored class, range]: the score at the mean log-odds of its rows. `ranges` is as `score_ranges` gives it."""
     rows = expected.tally.positives + expected.tally.negatives
     index, shape = (np.repeat(np.arange(len(rows)), rows.shape[1]), ranges.ravel()), (len(rows), count)
     weights, moments = (totals(each.ravel(), index, shape) for each in (rows, rows * BIN_LOGITS[expected.bins]))

@@ -1,6 +1,6 @@
 """`estimate`: one window's evaluation, from arrays."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,18 +11,21 @@ from core.bins import Floats, Ints
 from core.calibrator import scored_classes
 from core.cells import Cells, Layout
 from core.errors import InputError
-from core.estimation import realized_metrics
 from core.evaluation import Findings, find
+from core.expectation import expect
+from core.labels.realized import realize
 from core.learning import DriftModel, LabelledCounts, Reference
-from core.questions import questions_for
+from core.questions import Questions, questions_for
 from core.rows import SUM_TOLERANCE, Rows
 from monitor.arrays import as_columns, distinct_labels, probabilities_of, scored_columns, weights_of
+from monitor.custom.direct import Given, guarded, measures_of
+from monitor.custom.measuring import Measure, with_estimates, with_realized
 from monitor.spline_calibrator import SplineCalibrator
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Performance(Findings):
-    """`estimated`, `confusion`, `best_thresholds` and `curves`, and with labels `realized`."""
+    """`estimated`, `confusion`, `best_thresholds`, `curves` and `absent`, and with labels `realized`."""
 
     predictions: int
     realized: dict[str, float]
@@ -32,7 +35,7 @@ class Performance(Findings):
         for name, (value, lower, upper) in self.estimated.items():
             realized = f", realized {self.realized[name]:.4f}" if name in self.realized else ""
             lines.append(f"  {name:18}{value:12.4f}  ({lower:.4f} to {upper:.4f}){realized}")
-        return "\n".join(lines)
+        return "\n".join([*lines, *(f"  {name:18}absent: {reason}" for name, reason in self.absent.items())])
 
 
 def estimate(
@@ -50,6 +53,7 @@ def estimate(
     classes: Sequence[Hashable] | None = None,
     value_matrix: Sequence[Sequence[float]] | None = None,
     best_threshold_for: str | Sequence[str] = (),
+    metrics: Mapping[str, Given] | None = None,
 ) -> Performance:
     """Estimate how well these scores do, without their labels. docs/python.md explains each argument.
 
@@ -77,18 +81,26 @@ def estimate(
         predicted=None if predicted is None else _indexes(predicted, known, len(columns)),
     )
     best_for = [best_threshold_for] if isinstance(best_threshold_for, str) else best_threshold_for
-    questions = replace(questions_for(tuple(map(str, known)), value_matrix, best_for), with_curves=True)
+    custom = measures_of(metrics or {})
+    questions = questions_for(tuple(map(str, known)), value_matrix, best_for, {m.name: m.metric for m in custom})
     layout, realized = Layout(len(known), threshold, weighted=weights is not None), {}
     if labels is not None:
         labelled = layout.count(replace(rows, labels=_indexes(labels, known, len(rows))))
-        realized = realized_metrics(layout.cells(labelled), questions.metrics)
+        realized = _realized(layout.cells(labelled), questions, custom)
     cells, reference = layout.cells(layout.count(rows)), None
     if calibrator is not None and reference_scores is not None and reference_labels is not None:
         reference = _summary(reference_scores, reference_labels, known)
-    findings = find(cells, _allowing_for_drift(belief, reference, cells), questions)
+    belief = _allowing_for_drift(belief, reference, cells)
+    findings = find(cells, belief, replace(questions, with_curves=True))
     if not findings.estimated:
         raise InputError("every weight is 0")
-    return Performance(**vars(findings), predictions=len(rows), realized=realized)
+    outcomes = {m.name: guarded(m.estimated, expect(cells, belief), belief, m.name in best_for) for m in custom}
+    return Performance(**vars(with_estimates(findings, outcomes)), predictions=len(rows), realized=realized)
+
+
+def _realized(cells: Cells, questions: Questions, custom: Sequence[Measure]) -> dict[str, float]:
+    found = realize(cells, 0, questions.metrics, in_force=None, is_by_score=False)
+    return with_realized(found, {each.name: guarded(each.realized, found) for each in custom}).metrics
 
 
 def _classes_and_belief(

@@ -7,7 +7,7 @@ import numpy as np
 from core.bins import Floats
 from core.cells import totals
 from core.expectation import Expectation, row_errors
-from core.intervals import _score_ranges, range_scores
+from core.intervals import range_scores, score_ranges
 from core.metrics import Metric, Tally
 
 _DRAWS, _RANGES = 199, 16
@@ -35,7 +35,7 @@ def resample(expected: Expectation) -> Tally:
     """Index 0 is the sample itself, on the same merged groups."""
     cells, random = expected.cells, np.random.default_rng(0)
     shape = cells.scored_classes, 2, _RANGES, 3  # class, whether it was predicted, range of scores, outcome
-    by_bin = _score_ranges(expected.tally, _RANGES)
+    by_bin = score_ranges(expected.tally, _RANGES)
     ranges, scores = by_bin[cells.scored, expected.places], range_scores(expected, by_bin, _RANGES)
 
     def grouped(values: Floats) -> Floats:

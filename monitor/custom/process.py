@@ -49,6 +49,8 @@ class _Child:
                 raise _Lost(overrun)
             result, failure = self._pipe.recv()
         except (EOFError, OSError):
+            if not self._end.alive:  # the monitor is exiting, so this thread does too, with no failure to report
+                raise SystemExit from None
             self._end()
             raise _Lost("ended its process") from None
         if failure is not None:
