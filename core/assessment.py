@@ -1,9 +1,10 @@
 """From the engine's counts and what has been learned, to an evaluation."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from core.belief import Belief
+from core.causes.inquiry import Corrections, Inquiry, corrected
 from core.cells import Cells
 from core.counts import Counts
 from core.engine import Engine
@@ -23,6 +24,7 @@ class _Outlook:
 
     belief: Belief | Withheld
     trusts_labels: bool = False
+    corrections: Corrections = field(default_factory=dict)
 
 
 class Assessor:
@@ -33,6 +35,7 @@ class Assessor:
         self.questions = questions
         self._model, self._engine, self._of_segments, self._advice = model, engine, of_segments, advice
         self._outlooks: dict[tuple[str, str], _Outlook] = {}
+        self._inquiry = Inquiry(engine, questions.metrics)
 
     def evaluate(self, series: Series, window: str, withheld: Withheld | None = None) -> Evaluation:
         """A segment is judged by the belief of its version's latest evaluation."""
@@ -42,6 +45,12 @@ class Assessor:
             if (series.version, window) not in self._outlooks:
                 self.evaluate(Series(series.version), window, withheld)
             return self._of_segment(series, window, end_ms, counts, self._outlooks[series.version, window], withheld)
+        return self._inquiry.with_scene(self._of_version(series, window, end_ms, counts, withheld))
+
+    def _of_version(
+        self, series: Series, window: str, end_ms: int, counts: Counts, withheld: Withheld | None
+    ) -> Evaluation:
+        engine = self._engine
         cells, version = engine.layout.cells(counts), engine.version(series.version)
         trusts_labels = self._trusts_labels(window, version, cells)
         evaluation = Evaluation(self._model, series, window, end_ms, cells.rows)
@@ -60,7 +69,7 @@ class Assessor:
     def segments_later(
         self, whole: Evaluation, segments: Sequence[Series], withheld: Withheld | None
     ) -> Iterator[Evaluation]:
-        """The segments of a version that was just evaluated. Each is worked out when asked for, as its window is now."""
+        """The segments of a version that was just evaluated. Each is worked out when asked for, as of now."""
         engine, outlook = self._engine, self._outlooks[whole.series.version, whole.window]
         total, ids = engine.windows[whole.window].total, list(map(engine.series.id_of, segments))
         return (
@@ -77,7 +86,9 @@ class Assessor:
         evaluation = Evaluation(self._model, series, window, end_ms, cells.rows)
         if isinstance(belief := withheld or (outlook.belief if cells.rows else _NO_DATA), Withheld):
             return replace(evaluation, withheld=belief)
-        return _estimated(replace(evaluation, basis=Basis(layout, usable, belief)), cells, belief, self._of_segments)
+        own = corrected(belief, series, outlook.corrections)
+        evaluation = replace(evaluation, basis=Basis(layout, usable, own), is_corrected=own is not belief)
+        return _estimated(evaluation, cells, own, self._of_segments)
 
     def _outlook(
         self, series: Series, name: str, counts: Counts, cells: Cells, trusts_labels: bool
@@ -94,7 +105,7 @@ class Assessor:
         is_all_in = len(self._engine.layout.labelled(counts)) == len(counts)
         if not is_all_in and (fault := fault_in_scores(histogram, version.lesson.seen)):
             return _Outlook(Withheld(Status.BROKEN_SCORES, fault)), counts
-        return _Outlook(belief, trusts_labels), counts
+        return _Outlook(belief, trusts_labels, self._inquiry.corrections(series.version)), counts
 
     def _trusts_labels(self, name: str, version: Version, cells: Cells) -> bool:
         window, is_all_in = self._engine.windows[name], cells.labelled_rows == cells.rows

@@ -109,7 +109,10 @@ class Layout:
         return Counts(part.keys - series * self.series_size, part.values.copy())  # a view would keep all alive
 
     def labelled(self, counts: Counts) -> Counts:
-        return counts.where(counts.keys % _OUTCOMES != UNLABELLED)
+        return counts.where(self.has_label(counts.keys))
+
+    def has_label(self, keys: Ints) -> Mask:
+        return keys % _OUTCOMES != UNLABELLED
 
     def rows_and_labels(self, counts: Counts) -> Floats:
         """One series' rows, and then its labels of each class. The counts may be a change, and negative."""
@@ -125,10 +128,13 @@ class Layout:
         return Counts.of(counts.keys + NEGATIVE * (counts.keys % _OUTCOMES == UNLABELLED), counts.values)
 
     def cells(self, counts: Counts, series: int = 0) -> Cells:
-        part = self.of_series(counts, series).occupied()
+        return self.cells_at(self.of_series(counts, series).occupied())
+
+    def cells_at(self, counts: Counts) -> Cells:
+        """One for each key, whatever its series and its count."""
         shape = self.scored_classes, BINS, self.classes, _OUTCOMES
-        scored, bins, predicted, outcomes = np.unravel_index(part.keys, shape)
-        rows, weights, squares = part.values if self.weighted else [part.values[0]] * 3
+        scored, bins, predicted, outcomes = np.unravel_index(counts.keys % self.series_size, shape)
+        rows, weights, squares = counts.values if self.weighted else [counts.values[0]] * 3
         return Cells(self.classes, scored, bins, predicted, outcomes, rows, weights, squares)
 
 

@@ -2,40 +2,34 @@
 
 import json
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from math import gcd
 
 import numpy as np
 
 from core.bins import Floats, Ints, bin_of
-from core.cells import Cells, Layout, coarsened
+from core.causes.breakdown import OUTCOMES, places_for, places_of_rows
+from core.causes.segments import coarse
+from core.cells import Cells, coarsened
 from core.columns import Columns
 from core.counts import Counts
 from core.durations import LONG_AGO_MS
+from core.features.store import Spots
 from core.labels.ledger import LabelTime
-from core.labels.settings import LabelPolicy
+from core.learning import Reference
 from core.pane import counts_by_pane
+from core.plan import Plan as Plan
 from core.rows import UNKNOWN, Rows
 from core.series import NO_SERIES, REJECTS, Series, SeriesTable
 from core.version import Version
-from core.window import Span, Window
+from core.window import Window
 
 RETRACTED = -2
 _MOST_PENDING_KEYS = 1_500_000
 _HEAVY_KEYS = 15_000  # in one grain of time
 
 _Entries = tuple[Ints, Ints, Floats | None]  # times, keys and values
-
-
-@dataclass(frozen=True)
-class Plan:
-    layout: Layout
-    spans: tuple[Span, ...]
-    segments: tuple[str, ...] = ()
-    max_versions: int = 100
-    max_segments: int = 2000
-    labels: LabelPolicy = field(default_factory=LabelPolicy)
-    period_ms: int | None = None  # of the ledgers; by default, the longest that divides every window
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +55,8 @@ class Relabelled(Placed):
 
 class Engine:
     def __init__(self, plan: Plan) -> None:
-        self.layout, self.policy = plan.layout, plan.labels
+        self.plan, self.layout, self.policy = plan, plan.layout, plan.labels
+        self.reference_of: Callable[[str], Reference | None] = lambda version: None
         self.windows = {span.name: Window(span, plan.layout.measures) for span in plan.spans}
         self.longest_ms = max(span.length_ms for span in plan.spans)
         self.period_ms = plan.period_ms or gcd(*(span.length_ms for span in plan.spans))
@@ -91,6 +86,8 @@ class Engine:
             times_ms, series, bin_of(rows.scores), self.layout.decisions(rows).astype(np.int8), rows.weights
         )
         self._queue_rows(placed, rows.labels, 1)
+        if self.plan.features:
+            self._add_features(rows, placed)
         return placed
 
     def relabel(self, rows: Relabelled) -> None:
@@ -111,11 +108,24 @@ class Engine:
         self.review(label_time or LabelTime(self.now_ms))
         self.series.expire(min(window.start_ms for window in self.windows.values()), self.kept_from_ms)
         self.versions = {id_: self.versions[id_] for id_ in self.series.versions().values() if id_ in self.versions}
+        for name, id_ in self.series.versions().items() if self.plan.segments or self.plan.features else ():
+            traces = self._version(id_).traces
+            if traces.features:
+                traces.features.advance(self.now_ms)
+            for window in self.windows.values():
+                traces.remember(window, id_, self.series.segments_of(name))
 
     def review(self, label_time: LabelTime) -> None:
         self._count_pending()
         for version in self.versions.values() if self.expects_labels else ():
-            version.ledger.review(label_time, self.kept_from_ms)
+            touched = version.ledger.review(label_time, self.kept_from_ms)
+            version.traces.labels.review(touched, version.ledger.retired_until_ms)
+
+    @property
+    def waiting_bytes(self) -> int:
+        """Of the rows that are ahead of the model's time."""
+        stores = filter(None, (version.traces.features for version in self.versions.values()))
+        return sum(each.waiting_bytes for each in self.windows.values()) + sum(each.waiting_bytes for each in stores)
 
     @property
     def kept_from_ms(self) -> int:
@@ -177,12 +187,25 @@ class Engine:
             _, id_, kind, rest = name.split("/", 3)
             by_version[int(id_)][kind][rest] = parts[name]
         for version_id, of_version in by_version.items():
-            self._version(version_id).restore(of_version)
+            self._version(version_id).restore(of_version, keeps_decisions)
 
     def _version(self, id_: int) -> Version:
         if id_ not in self.versions:
-            self.versions[id_] = Version(self.layout, self.policy, self.period_ms)
+            self.versions[id_] = Version(self.plan, self.period_ms)
         return self.versions[id_]
+
+    def _add_features(self, rows: Rows, placed: Placed) -> None:
+        spots, ids = (
+            Spots(placed.times_ms, places_of_rows(placed.bins, placed.predicted), rows.weights),
+            placed.series[:, 0],
+        )
+        names = {id_: name for name, id_ in self.series.versions().items()}
+        for id_ in (present := np.flatnonzero(np.bincount(ids)).tolist()):
+            own = np.flatnonzero(ids == id_) if len(present) > 1 else slice(None)
+            store, reference = self._version(id_).traces.features, self.reference_of(names[id_])
+            assert store is not None
+            store.follow(reference.baseline.binnings if reference else {})
+            store.add(spots[own], [values[own] for values in rows.features])
 
     def _queue_rows(self, placed: Placed, labels: Ints | None, sign: int) -> None:
         for position, ids in enumerate(placed.series.T if len(placed) else ()):
@@ -211,6 +234,8 @@ class Engine:
                     entries = self._merged(queued)
                     if is_for_ledgers:
                         self._enter_in_ledgers(*entries, sign)
+                    elif self.expects_labels and self.plan.segments:
+                        self._enter_segments(*entries, sign)
                     for window in self.windows.values():
                         window.add(*entries, sign)
 
@@ -231,6 +256,19 @@ class Engine:
         for index, counts in counts_by_pane(times_ms // self.period_ms, keys, values, sign):
             for id_ in known.intersection(np.unique(counts.keys // self.layout.series_size).tolist()):
                 self._version(id_).ledger.add(index * self.period_ms, self.layout.of_series(counts, id_))
+
+    def _enter_segments(self, times_ms: Ints, keys: Ints, values: Floats | None, sign: int) -> None:
+        """Rows with no label matter only where that will come to mean negative."""
+        if not self.policy.positives_only:
+            kept = np.flatnonzero(self.layout.has_label(keys))
+            times_ms, keys, values = times_ms[kept], keys[kept], None if values is None else values[:, kept]
+        owners = {id_: list(self.series.segments_of(name).values()) for name, id_ in self.series.versions().items()}
+        size = OUTCOMES * places_for(self.layout.scored_classes)
+        for index, fine in counts_by_pane(times_ms // self.period_ms, keys, values, sign):
+            counts = coarse(fine, self.layout)
+            for id_, segment_ids in owners.items():
+                if own := counts.where(np.isin(counts.keys // size, segment_ids)):
+                    self._version(id_).traces.labels.add(index * self.period_ms, own)
 
 
 _STORED = ("now_ms", "predictions", "late", "period_ms", "expects_labels", "decided_from_ms")

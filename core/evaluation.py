@@ -1,21 +1,24 @@
 """What is said about one series in one window. It has this one form wherever it goes."""
 
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 from core.belief import Belief
+from core.causes.explanation import Explanation
+from core.causes.scene import Scene
 from core.cells import Cells, Layout
 from core.checks.sampling import Spread
 from core.counts import Counts
 from core.curves import BestThreshold, Curves, best_threshold, curves
 from core.estimation import Estimate, estimate_metrics
 from core.expectation import Expectation, expect
+from core.features.health import FeatureHealth
 from core.labels.realized import Realized
 from core.learning import Reference
 from core.questions import Questions
 from core.series import Series
+from core.times import iso_time as iso_time
 
 
 class Status(StrEnum):
@@ -85,12 +88,16 @@ class Evaluation:
     latest_realized: Realized | None = None  # of the latest window whose labels were usable by `end`
     basis: Basis | None = None  # where there is an estimate
     reference: Reference | None = None
+    features: dict[str, FeatureHealth] = field(default_factory=dict)
+    is_corrected: bool = False  # a segment whose labels gave it its own calibration
+    scene: Scene | None = None  # of a whole version that has segments or features
+    explanation: Explanation | None = None  # where one was asked for
     spreads: dict[str, Spread] = field(default_factory=dict)  # worked out ahead for the checks, by a check's metric
 
     def lightened(self) -> "Evaluation":
         """Without the histograms, for keeping many."""
         realized, latest = (each and each.lightened() for each in (self.realized, self.latest_realized))
-        return replace(self, basis=None, realized=realized, latest_realized=latest)
+        return replace(self, basis=None, scene=None, realized=realized, latest_realized=latest)
 
     @property
     def status(self) -> Status:
@@ -112,6 +119,8 @@ class Evaluation:
             "reason": self.withheld and self.withheld.reason,
             "gap": self.gap,
             "calibrator": self.calibrator,
+            "corrected": self.is_corrected,
+            "features": {name: health.to_json() for name, health in self.features.items()},
             "absent": found.absent,
             "confusion": found.confusion,
             "best_thresholds": {name: best._asdict() for name, best in found.best_thresholds.items()},
@@ -125,10 +134,6 @@ class Evaluation:
                 "realized_labelled_share": self.realized.labelled_share,
             }
         where_known = {name: getattr(self, name) for name in ("score_drift", "concept_drift", "labelled_share")}
+        where_known["causes"] = self.explanation and self.explanation.causes_json()
         always |= {name: value for name, value in where_known.items() if value is not None}
         return always | {name: value for name, value in where_present.items() if value}
-
-
-def iso_time(time_ms: int) -> str:
-    moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=time_ms)
-    return moment.isoformat(timespec="milliseconds" if time_ms % 1000 else "seconds").replace("+00:00", "Z")

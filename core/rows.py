@@ -36,7 +36,7 @@ class Categories:
 
 @dataclass(frozen=True, eq=False)
 class Values:
-    """One input feature. A row has a number, a text, or neither, so no batch has to decide which kind the feature is."""
+    """One input feature. A row has a number, a text, or neither, so no batch has to decide its kind."""
 
     numbers: Floats  # finite, or NaN
     texts: Categories | None = None  # the empty name where a row has no text; None where none has

@@ -1,6 +1,7 @@
-"""Which series exist. Their number is capped, idle ones expire, and an id is never used twice."""
+"""Which series exist. Their number is capped, idle ones expire, and an id never passes to another."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,9 @@ class SeriesTable:
         self.overflow: Counter[str] = Counter()  # rows that found no room, by "versions" or "segments"
         self.dormant: dict[str, int] = {}  # idle versions, longest idle first; they keep their ids for late labels
         self.segment_since_ms = dict.fromkeys(segments, LONG_AGO_MS)  # one that was added has no earlier rows
-        self._segments, self._max_versions = segments, max_versions
+        self._segments, self._max_versions, self._max_segments = segments, max_versions, max_segments
+        self._idle_segments: dict[Series, int] = {}  # likewise dormant
+        self._by_version: dict[str, dict[Series, int]] | None = None
         self._room = {"versions": max_versions, "segments": max_segments}
         self._newest_ms: dict[int, int] = {}
         self._next_id = REJECTS + 1
@@ -57,6 +60,15 @@ class SeriesTable:
     def versions(self) -> dict[str, int]:
         return self.dormant | {series.version: id_ for series, id_ in self.ids.items() if not series.segment}
 
+    def segments_of(self, version: str) -> Mapping[Series, int]:
+        """Idle ones too. What it gives is never changed."""
+        if self._by_version is None:
+            self._by_version = {}
+            for series, id_ in (self._idle_segments | self.ids).items():
+                if series.segment:
+                    self._by_version.setdefault(series.version, {})[series] = id_
+        return self._by_version.get(version, {})
+
     def expire(self, idle_before_ms: int, forget_before_ms: int) -> None:
         """The latest version stays, so that a model whose traffic has stopped shows as empty."""
         latest = max(self.versions().values(), key=self._newest_ms.__getitem__, default=None)
@@ -65,18 +77,23 @@ class SeriesTable:
                 del self.ids[series]
                 self._room[_kind(series)] += series != Series(OTHER_VERSIONS)
                 if series.segment:
-                    del self._newest_ms[id_]
+                    self._idle_segments[series] = id_
                 else:
                     self.dormant[series.version] = id_
         for version, id_ in list(self.dormant.items()):
             if len(self.dormant) > self._max_versions or self._newest_ms[id_] < forget_before_ms:
                 del self.dormant[version], self._newest_ms[id_]
+        for series, id_ in list(self._idle_segments.items()):
+            if len(self._idle_segments) > self._max_segments or self._newest_ms[id_] < forget_before_ms:
+                del self._idle_segments[series], self._newest_ms[id_]
+                self._by_version = None
 
     def to_json(self) -> dict[str, Any]:
         series = [[*each, id_, self._newest_ms[id_]] for each, id_ in self.ids.items()]
         dormant = [[version, id_, self._newest_ms[id_]] for version, id_ in self.dormant.items()]
+        idle = [[*each, id_, self._newest_ms[id_]] for each, id_ in self._idle_segments.items()]
         rest = {"next_id": self._next_id, "overflow": self.overflow, "segments": self.segment_since_ms}
-        return {"series": series, "dormant": dormant} | rest
+        return {"series": series, "dormant": dormant, "idle_segments": idle} | rest
 
     def restore(self, document: dict[str, Any]) -> None:
         for version, segment, value, id_, newest_ms in document["series"]:
@@ -84,6 +101,9 @@ class SeriesTable:
                 self._admit(Series(version, segment, value), id_, newest_ms)
         for version, id_, newest_ms in document["dormant"]:
             self.dormant[version], self._newest_ms[id_] = id_, newest_ms
+        for version, segment, value, id_, newest_ms in document["idle_segments"]:
+            if segment in self._segments:
+                self._idle_segments[Series(version, segment, value)], self._newest_ms[id_] = id_, newest_ms
         self._next_id, self.overflow = document["next_id"], Counter(document["overflow"])
         self.segment_since_ms = {name: document["segments"].get(name, self.newest_ms + 1) for name in self._segments}
 
@@ -113,7 +133,7 @@ class SeriesTable:
                 self._create(wanted[place], newest[place])
 
     def _create(self, series: Series, newest_ms: int) -> int:
-        if not series.segment and (id_ := self.dormant.pop(series.version, None)):
+        if id_ := self._idle_segments.pop(series, None) if series.segment else self.dormant.pop(series.version, None):
             self._admit(series, id_, self._newest_ms[id_])
         else:
             self._admit(series, self._next_id, int(newest_ms))
@@ -121,7 +141,7 @@ class SeriesTable:
         return self.ids[series]
 
     def _admit(self, series: Series, id_: int, newest_ms: int) -> None:
-        self.ids[series], self._newest_ms[id_] = id_, newest_ms
+        self.ids[series], self._newest_ms[id_], self._by_version = id_, newest_ms, None
         self._room[_kind(series)] -= series != Series(OTHER_VERSIONS)
 
 

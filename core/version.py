@@ -9,7 +9,8 @@ import numpy as np
 
 from core.belief import Belief
 from core.bins import BINS, Floats
-from core.cells import Cells, Layout
+from core.causes.traces import Traces
+from core.cells import Cells
 from core.counts import Counts
 from core.durations import LONG_AGO_MS
 from core.labels.concept_drift import has_drifted, residuals
@@ -18,9 +19,9 @@ from core.labels.ledger import Ledger, has_enough
 from core.labels.period import Period, RunningSum
 from core.labels.policy import Verdict
 from core.labels.realized import Realized, realize
-from core.labels.settings import LabelPolicy
 from core.labels.study import Lesson
 from core.metrics import Metric
+from core.plan import Plan
 
 _MOST_EPOCHS = 256
 _PERIODS_FOR_CONCEPT_DRIFT = 100
@@ -32,9 +33,10 @@ class Epoch(NamedTuple):
 
 
 class Version:
-    def __init__(self, layout: Layout, policy: LabelPolicy, period_ms: int) -> None:
-        self.layout = layout
-        self.ledger = Ledger(layout, policy, period_ms)
+    def __init__(self, plan: Plan, period_ms: int) -> None:
+        self.layout = layout = plan.layout
+        self.ledger = Ledger(layout, plan.labels, period_ms)
+        self.traces = Traces(layout, plan.spans, plan.features)
         self.lesson: Lesson | None = None
         self._epochs: tuple[Epoch, ...] = ()
         self._residuals: WeakKeyDictionary[Period, Floats] = WeakKeyDictionary()
@@ -106,10 +108,11 @@ class Version:
 
     def stored(self, prefix: str) -> dict[str, bytes]:
         epochs = {f"{prefix}/epoch/{at}": logits for at, logits in self._epochs}
-        return self.ledger.stored(prefix) | epochs
+        return self.ledger.stored(prefix) | self.traces.stored(prefix) | epochs
 
-    def restore(self, parts: dict[str, dict[str, bytes]]) -> None:
+    def restore(self, parts: dict[str, dict[str, bytes]], keeps_decisions: bool) -> None:
         self.ledger.restore(parts)
+        self.traces.restore(parts, self.ledger, keeps_decisions)
         self._epochs = tuple(sorted(Epoch(int(at), logits) for at, logits in parts.get("epoch", {}).items()))
 
     def _in_force(self, time_ms: int) -> Floats | None:

@@ -1,5 +1,6 @@
 """A sliding window. Its total is always the sum of the panes that it covers; later panes wait, earlier ones go."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,8 +55,12 @@ class Window:
         panes = times_ms // self.span.pane_ms
         if not (in_time := times_ms >= self.start_ms).all():
             panes, keys, values = panes[in_time], keys[in_time], None if values is None else values[:, in_time]
+        self.add_counts(counts_by_pane(panes, keys, values, sign))
+
+    def add_counts(self, by_pane: Iterable[tuple[int, Counts]]) -> None:
+        """None of the panes may lie before the window."""
         covered = []
-        for index, counts in counts_by_pane(panes, keys, values, sign):
+        for index, counts in by_pane:
             self._panes.setdefault(index, Pane(self._measures)).add(counts)
             if index in self._covered:
                 covered.append(counts)

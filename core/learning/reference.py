@@ -1,11 +1,13 @@
 """A reference set, summarised so that it can be stored beside its calibrator and the file be left behind."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from core.bins import Floats, Ints, bin_of
+from core.causes.baseline import Baseline
 from core.cells import Cells, Layout
 from core.counts import Counts
 from core.learning.counts import LabelledCounts
@@ -18,6 +20,7 @@ BANDS = GROUPS
 # Rows with no times are taken to be in time order, to span a month, and to be far older than any stream.
 UNTIMED_START_MS = -(10**12)
 UNTIMED_SPAN_MS = 30 * 86_400_000
+_NOT_ARRAYS = "has_decisions", "baseline"
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +34,11 @@ class Reference:
     band_negatives: Floats
     counts: Floats  # [key, rows, weight or squared weight; cell], as `Layout` numbers them
     has_decisions: bool  # the rows logged theirs, so no threshold applies
+    baseline: Baseline
 
     @classmethod
-    def from_rows(cls, rows: Rows) -> "Reference":
-        """Summarise one or more rows, every one with a known label."""
+    def from_rows(cls, rows: Rows, segments: Sequence[str] = (), features: Sequence[str] = ()) -> "Reference":
+        """Summarise one or more rows, every one with a known label. The names are of their columns."""
         assert rows.labels is not None
         spans = _block_span_of_each(_times_of(rows), _blocks_for(rows))
         counts = LabelledCounts.from_periods(rows.scores, rows.labels, *spans, rows.weights)
@@ -46,7 +50,8 @@ class Reference:
         sums = (np.bincount(cells, column, np.prod(shape)) for column in (counts.positives, counts.negatives))
         band_positives, band_negatives = (column.reshape(shape).astype(float) for column in sums)
         spans_ms = np.c_[starts, counts.ends_ms[first]].astype(float)
-        return cls(positives, negatives, spans_ms, band_positives, band_negatives, *_counted(rows))
+        baseline = Baseline.from_rows(rows, segments, features)
+        return cls(positives, negatives, spans_ms, band_positives, band_negatives, *_counted(rows), baseline)
 
     @property
     def rows(self) -> int:
@@ -65,13 +70,13 @@ class Reference:
         return np.bincount(bands, rows * values, BANDS) / np.maximum(np.bincount(bands, rows, BANDS), 1e-300)
 
     def to_json(self) -> dict[str, Any]:
-        arrays = {name: _as_lists(column) for name, column in vars(self).items() if name != "has_decisions"}
-        return arrays | {"has_decisions": self.has_decisions}
+        arrays = {name: _as_lists(column) for name, column in vars(self).items() if name not in _NOT_ARRAYS}
+        return arrays | {"has_decisions": self.has_decisions, "baseline": self.baseline.to_json()}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Reference":
-        arrays = {name: np.array(column, float) for name, column in data.items() if name != "has_decisions"}
-        return cls(**arrays, has_decisions=data["has_decisions"])
+        arrays = {name: np.array(column, float) for name, column in data.items() if name not in _NOT_ARRAYS}
+        return cls(**arrays, has_decisions=data["has_decisions"], baseline=Baseline.from_json(data["baseline"]))
 
 
 def _counted(rows: Rows) -> tuple[Floats, bool]:

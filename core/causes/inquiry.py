@@ -1,0 +1,74 @@
+"""What an evaluation gets from its version's traces: a scene, its features' health, and a segment's correction."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from weakref import WeakKeyDictionary
+
+from core.belief import Belief
+from core.causes.baseline import Baseline
+from core.causes.corrections import Correction
+from core.causes.scene import Scene
+from core.engine import Engine
+from core.evaluation import Evaluation
+from core.features.health import FeatureHealth, health_of
+from core.features.store import FeatureCounts
+from core.labels.study import Lesson
+from core.metrics import Metric
+from core.series import Series
+
+Corrections = Mapping[tuple[str, str], Correction]
+
+
+class Inquiry:
+    def __init__(self, engine: Engine, metrics: Mapping[str, Metric]) -> None:
+        self._engine, self._metrics = engine, metrics
+        self._corrections: WeakKeyDictionary[Lesson, Corrections] = WeakKeyDictionary()
+
+    def with_scene(self, whole: Evaluation) -> Evaluation:
+        engine, name = self._engine, whole.series.version
+        if not (engine.plan.segments or engine.plan.features):
+            return whole
+        traces, window, reference = engine.version(name).traces, engine.windows[whole.window], engine.reference_of(name)
+        features = traces.features.counts(whole.window) if traces.features else None
+        scene = Scene(
+            engine.plan,
+            self._metrics,
+            engine.period_ms,
+            window.span.length_ms,
+            whole.end_ms,
+            whole.basis and (whole.basis.counts, whole.basis.belief),
+            whole.latest_realized and whole.latest_realized.end_ms,
+            window.total,
+            engine.series.segments_of(name),
+            features,
+            traces.labels.periods,
+            reference,
+            traces.earlier,
+        )
+        health = self._health(features, reference.baseline if reference else Baseline()) if features else {}
+        return replace(whole, scene=scene, features=health)
+
+    def corrections(self, name: str) -> Corrections:
+        """Worked out again with each lesson, which is as often as the model itself learns from its labels."""
+        version, segment_ids = self._engine.version(name), self._engine.series.segments_of(name)
+        if not (segment_ids and (lesson := version.lesson) and lesson.drift):
+            return {}
+        if lesson not in self._corrections:
+            baseline = reference.baseline if (reference := self._engine.reference_of(name)) else Baseline()
+            self._corrections[lesson] = version.traces.corrections(segment_ids, baseline, lesson.drift.base)
+        return self._corrections[lesson]
+
+    def _health(self, features: FeatureCounts, baseline: Baseline) -> dict[str, FeatureHealth]:
+        found, rows = {}, features.rows_by_slot() / self._engine.layout.scored_classes
+        for name, table in features.tables.items():
+            is_alike = name in baseline.binnings and baseline.binnings[name].scheme == table.binning.scheme
+            if rows[table.id].any():
+                found[name] = health_of(
+                    rows[table.id], table.binning, baseline.rows_by_slot[name] if is_alike else None
+                )
+        return found
+
+
+def corrected(belief: Belief, series: Series, corrections: Corrections) -> Belief:
+    correction = corrections.get((series.segment, series.value))
+    return correction.applied_to(belief) if correction else belief
