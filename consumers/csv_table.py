@@ -1,13 +1,11 @@
 """A CSV file, as batches of text columns, so that one odd value cannot change how the others are read."""
 
 import csv
-import os
 import shutil
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from threading import Thread
 from typing import Any
 
 import duckdb
@@ -26,6 +24,7 @@ _MOST_BROKEN_LINES = 100_000
 _DIALECT: dict[str, Any] = {"quotechar": '"', "escapechar": '"', "lineterminator": "\\n", "null_padding": True}
 _READING: dict[str, Any] = {"header": False, "auto_detect": False, "parallel": False, "buffer_size": 4_000_000}
 _REJECTS: dict[str, Any] = {"store_rejects": True, "rejects_limit": _MOST_BROKEN_LINES}
+_CONFIG: dict[str, Any] = {"autoinstall_known_extensions": False, "threads": 1, "temp_directory": ""}
 _END = "\x04end"  # a last line of our own, which a quote that is never closed swallows
 
 
@@ -48,7 +47,8 @@ class CsvTable:
         if repeated := [name for name in names if self.names.count(name) > 1]:
             raise InputError(f"{self._path} has more than one column {repeated[0]!r}")
         rows, is_whole = 0, False
-        with self._body() as path, duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1}) as db:
+        most_mb = 96 + len(self.names) // 4  # DuckDB caches the file up to this, and needs room for each column
+        with self._body() as path, duckdb.connect(config=_CONFIG | {"memory_limit": f"{most_mb}MB"}) as db:
             for batch in self._scan(db, path, names):
                 is_whole = bool(batch["is_end"][-1].as_py())
                 columns = map(pc.utf8_trim_whitespace, batch[: len(batch) - is_whole].columns[:-1])
@@ -73,29 +73,20 @@ class CsvTable:
 
     @contextmanager
     def _body(self) -> Iterator[str]:
-        """The path of a pipe that gives the text below the header, as DuckDB wants it: UTF-8 with line feeds."""
-        source, sink = os.pipe()
-        fed: Future[None] = Future()
-        Thread(target=self._feed, args=(sink, fed), daemon=True).start()  # a reader may be left unfinished
-        try:
-            yield f"/dev/fd/{source}"
-        except duckdb.Error as error:
-            raise unreadable(self._path, error) from None
-        finally:
-            os.close(source)
-        fed.result()
+        """The path of a nameless copy of the text below the header, as DuckDB wants it: UTF-8 with line feeds.
 
-    def _feed(self, sink: int, fed: Future[None]) -> None:
-        try:
-            with os.fdopen(sink, "w", encoding="utf-8") as pipe, open_text(self._path) as text:
-                for _ in range(self._lines_above):
-                    text.readline()
-                shutil.copyfileobj(text, pipe, 1 << 20)
-                pipe.write(f"\n{_END}\n")
-        except Exception as error:
-            fed.set_exception(error)
-        else:
-            fed.set_result(None)
+        A pipe would spare the copy, but DuckDB keeps in memory all that it reads from one.
+        """
+        with tempfile.TemporaryFile("w+", encoding="utf-8") as copy, open_text(self._path) as text:
+            for _ in range(self._lines_above):
+                text.readline()
+            shutil.copyfileobj(text, copy, 1 << 20)
+            copy.write(f"\n{_END}\n")
+            copy.seek(0)
+            try:
+                yield f"/dev/fd/{copy.fileno()}"
+            except duckdb.Error as error:
+                raise unreadable(self._path, error) from None
 
     def _broken_lines(self, db: duckdb.DuckDBPyConnection) -> list[Records]:
         query = """
