@@ -28,7 +28,7 @@ _LIKELY_TYPES = {str: pa.string(), float: pa.float64()}  # spares Arrow a pass t
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _FORMATTED = r"^[+-]?[\d.,][\d.,' \x{a0}\x{202f}]{0,40}([eE][+-]?\d+|%)?$"
 _ISO = r"^(19|2[01])\d\d-(0\d|1[0-2])-[0-3]\d[T ][0-2]\d:[0-5]\d:[0-5]\d(\.\d{1,9})?"
-_ISO_FORMS = {rf"{_ISO}(Z|[+-]\d\d:?\d\d)$": pa.timestamp("ns", "UTC"), f"{_ISO}$": pa.timestamp("ns")}
+_ISO_PATTERNS = rf"{_ISO}(Z|[+-]\d\d:?\d\d)$", f"{_ISO}$"
 _FIRST_EPOCH = 1e8  # 1973; a smaller number is a spreadsheet's date, a YYYYMMDD or a way to say "none"
 _LAST_MS = 9e12  # the year 2255, where nanoseconds stop fitting 64 bits
 _QUARTER_HOUR_MS = 900_000  # clocks change only on one
@@ -174,15 +174,21 @@ def _ticks_ms(column: pa.Array) -> Floats:
 def _mixed_ms(text: pa.Array) -> tuple[Floats, Mask]:
     """The usual forms are parsed together, so that a few odd values cost little. Also gives which have no offset."""
     found, is_local, rest = np.full(len(text), np.nan), np.zeros(len(text), bool), np.arange(len(text))
-    for pattern, form in _ISO_FORMS.items():
-        fits = pc.match_substring_regex(text, pattern).fill_null(False).to_numpy(zero_copy_only=False)
-        with suppress(pa.ArrowInvalid):
-            found[rest[fits]], is_local[rest[fits]] = _ticks_ms(text.filter(fits).cast(form)), form.tz is None
+    for pattern in None, *_ISO_PATTERNS:  # first by length alone, which is much quicker
+        is_alike = _of_usual_length(text) if pattern is None else pc.match_substring_regex(text, pattern)
+        fits = is_alike.fill_null(False).to_numpy(zero_copy_only=False)
+        if fits.any() and pa.types.is_timestamp((typed := typed_times(text.filter(is_alike))).type):
+            found[rest[fits]], is_local[rest[fits]] = _ticks_ms(typed), typed.type.tz is None
             text, rest = text.filter(~fits), rest[~fits]
     found[rest] = _epoch_ms(numbers(text))
     for place in np.flatnonzero(np.isnan(found[rest]) & ~blanks(text)).tolist():
         found[rest[place]], is_local[rest[place]] = _iso_ms(text[place].as_py())
     return found, is_local
+
+
+def _of_usual_length(text: pa.Array) -> pa.Array:
+    lengths = pc.binary_length(text)
+    return pc.equal(lengths, pc.mode(lengths[:100]).field("mode").sum())
 
 
 def _instants_ms(clock_ms: Floats, zone: ZoneInfo) -> Floats:
