@@ -195,6 +195,11 @@ def is_absent(cells: list[Any]) -> bool:
     return not cells or (cells[0] is None and cells.count(None) == len(cells))
 
 
+def is_constant(cells: list[Any]) -> bool:
+    """For text alone, as 1 equals True."""
+    return cells[0] == cells[-1] and cells.count(cells[0]) == len(cells)
+
+
 def flat(cells: list[Any]) -> tuple[pa.Array, list[int]]:
     """As a column, and the places of the lists, objects and faults, which are null in it."""
     if is_absent(cells):

@@ -1,6 +1,5 @@
 """Each record's scores as probabilities, from numbers, text, or whatever vector or map a model's server sends."""
 
-from array import array
 from itertools import compress, count, repeat
 from operator import is_not
 from typing import Any
@@ -12,7 +11,7 @@ import pyarrow.compute as pc
 from consumers import values
 from consumers.records import NESTED, Fault, Reason, Records, flat
 from consumers.schema import BINARY, Schema
-from consumers.vectors import Entries, class_scores
+from consumers.vectors import Entries, class_scores, if_all_probabilities
 from core.bins import Floats, sigmoid
 from core.rows import SUM_TOLERANCE
 
@@ -40,7 +39,7 @@ def read_scores(records: Records, schema: Schema) -> Floats:
 
 def _of_one_field(records: Records, schema: Schema, path: str) -> Floats:
     cells, scale = records.nested(path), schema.fields.scale
-    if schema.classes == BINARY and scale == "probability" and (sound := _if_all_sound(cells)) is not None:
+    if schema.classes == BINARY and scale == "probability" and (sound := if_all_probabilities(cells)) is not None:
         return records.spread(path, sound)[:, None]
     kinds = set(map(type, cells or ()))
     if schema.classes == BINARY and not kinds & NESTED:
@@ -48,22 +47,15 @@ def _of_one_field(records: Records, schema: Schema, path: str) -> Floats:
         return (sigmoid(found) if scale == "logit" else found)[:, None]
     cells = records.column(path).to_pylist() if cells is None else cells
     entries = Entries.of(cells, kinds)
-    scores, faults = class_scores(entries, _floats(entries.values, scale, entries.kinds), schema)
+    numbers = entries.probabilities if scale == "probability" else None
+    if numbers is None:
+        numbers = _floats(entries.values, scale, set(map(type, entries.values)))
+    scores, faults = class_scores(entries, numbers, schema)
     if Fault in kinds:
         records.refuse_cells(path, [place for place, cell in enumerate(cells) if type(cell) is Fault])
     for bad, reason, fault in faults:
         records.reject(records.spread(path, bad), reason, path, fault or _RANGES[scale], schema.fields.hint)
     return records.spread(path, scores)
-
-
-def _if_all_sound(cells: list[Any] | None) -> Floats | None:
-    """The common case in one pass. A boolean would pass for 0 or 1, so those are looked at."""
-    try:
-        found = np.frombuffer(array("d", cells))  # type: ignore[arg-type]
-    except (TypeError, OverflowError):
-        return None
-    edges = np.flatnonzero(~((found > 0) & (found < 1))).tolist()
-    return found if cells and all(cells[n] in (0, 1) and type(cells[n]) is not bool for n in edges) else None
 
 
 def _of_each_class(records: Records, schema: Schema) -> Floats:

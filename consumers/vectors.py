@@ -1,5 +1,6 @@
 """Vectors, class maps and lists of labels with scores, as a score for each class. Classes match by name alone."""
 
+from array import array
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
@@ -28,7 +29,7 @@ class Entries:
     is_named: Mask  # [cell]
     names: list[Any]  # of the entries of the cells that have names
     values: list[Any]
-    kinds: set[type]  # of the values
+    probabilities: Floats | None = None  # the values, where they are known to be sound
 
     @classmethod
     def of(cls, cells: list[Any], kinds: set[type]) -> "Entries":
@@ -39,7 +40,7 @@ class Entries:
         names, lists = [names for names, _ in pairs], [numbers for _, numbers in pairs]
         numbers, is_named = list(chain.from_iterable(lists)), np.fromiter(map(bool, names), bool, len(cells))
         counts = np.fromiter(map(len, lists), np.int64, len(cells))
-        return cls(counts, is_named, list(chain.from_iterable(filter(None, names))), numbers, set(map(type, numbers)))
+        return cls(counts, is_named, list(chain.from_iterable(filter(None, names))), numbers)
 
     @classmethod
     def _of_alike(cls, cells: list[Any], kinds: set[type]) -> "Entries | None":
@@ -51,13 +52,24 @@ class Entries:
             return None
         names, numbers = [], list(chain.from_iterable(cells))
         if kinds == {dict}:
-            if not _RESERVED.isdisjoint(cells[0]) or not _RESERVED.isdisjoint(numbers):
+            if not _RESERVED.isdisjoint(numbers):
                 return None
             names, numbers = numbers, list(chain.from_iterable(map(dict.values, cells)))
         elif type(numbers[0]) is dict:
             names, numbers = [item["label"] for item in numbers], [item["score"] for item in numbers]
-        inner = set(map(type, numbers))
-        return None if inner & NESTED else cls(counts, np.full(len(cells), bool(names)), names, numbers, inner)
+        if (sound := if_all_probabilities(numbers)) is None and not NESTED.isdisjoint(map(type, numbers)):
+            return None
+        return cls(counts, np.full(len(cells), bool(names)), names, numbers, sound)
+
+
+def if_all_probabilities(cells: list[Any] | None) -> Floats | None:
+    """The common case in one pass. A boolean would pass for 0 or 1, so those are looked at."""
+    try:
+        found = np.frombuffer(array("d", cells))  # type: ignore[arg-type]
+    except (TypeError, OverflowError):
+        return None
+    edges = np.flatnonzero(~((found > 0) & (found < 1))).tolist()
+    return found if cells and all(cells[n] in (0, 1) and type(cells[n]) is not bool for n in edges) else None
 
 
 def entries_of(cell: Any) -> tuple[Any, Any]:

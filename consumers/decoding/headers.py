@@ -5,6 +5,8 @@ from itertools import repeat
 from operator import itemgetter
 from typing import Any
 
+from consumers.records import is_constant
+
 Pairs = list[tuple[str, bytes | None]]
 
 
@@ -22,6 +24,8 @@ class Headers:
         if len(places) != 1 or not self._are_as_many:
             return None
         pairs = list(map(itemgetter(places[0]), self._of_messages))  # type: ignore[arg-type]
+        if is_constant(pairs):
+            return [pairs[0][1]] * len(pairs)
         is_same = [spelling for spelling, _ in pairs].count(pairs[0][0]) == len(pairs)
         return [value for _, value in pairs] if is_same else None
 

@@ -9,7 +9,7 @@ import numpy as np
 from consumers import values
 from consumers.decoding.cells import Cells, has_rows
 from consumers.decoding.paths import Choice
-from consumers.records import flat
+from consumers.records import flat, is_constant
 from consumers.schema import Source, Wanted
 from core.bins import Ints, Mask
 from core.errors import InputError
@@ -106,6 +106,9 @@ def _as_texts(wanted: Any) -> frozenset[str]:
 
 
 def _texts(cells: Cells, choice: Choice) -> Categories:
+    found = cells.at(choice[0])
+    if found and type(found[0]) in (str, bytes) and is_constant(found):
+        return values.categories(flat(found[:1])[0])[np.zeros(len(found), np.int32)]
     return values.categories(flat(cells.first(choice))[0])
 
 
