@@ -12,7 +12,7 @@ KAFKA := .cache/kafka/.installed
 PEERS := .cache/peers/.installed
 TOOLS := .cache/tools/.installed
 
-.PHONY: help install demo test test-kafka test-services test-packaging lint bench dashboards lock kafka peers
+.PHONY: help install demo test test-kafka test-services test-packaging lint bench chaos soak dashboards lock kafka peers
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-16s%s\n", $$1, $$2}' Makefile
@@ -42,6 +42,12 @@ lint: $(INSTALLED) ## Check style, types and the import rules
 
 bench: $(INSTALLED) $(KAFKA) $(PEERS) ## Measure beside the peers; ARGS="--quick ingest" picks a size and parts
 	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: $(INSTALLED) $(KAFKA) ## Kill monitors and workers 200 times on Apache Kafka, and check that no count is off
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+soak: $(INSTALLED) $(KAFKA) ## Run for 30 simulated days and a real hour, and check that nothing grows
+	$(BIN)/python -m benchmarks.soak $(ARGS)
 
 dashboards: $(INSTALLED) ## Build Grafana's dashboards from deploy/dashboards
 	$(BIN)/python -m deploy.dashboards

@@ -6,7 +6,20 @@ import sys
 
 from benchmarks.running import QUICK_HELP
 
-PARTS = ["ingest", "latency", "scale", "labels", "estimate", "replay", "calibration", "bias", "xray"]
+PARTS = [
+    "ingest",
+    "formats",
+    "workers",
+    "features",
+    "latency",
+    "scale",
+    "labels",
+    "estimate",
+    "replay",
+    "calibration",
+    "bias",
+    "xray",
+]
 
 
 def main() -> None:

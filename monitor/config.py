@@ -18,6 +18,7 @@ from monitor.custom.settings import CustomMetric
 from monitor.history.settings import HistorySettings
 from monitor.topic_settings import Labels, Predictions, Topic
 from monitor.triggers.settings import TriggerSettings
+from monitor.worker_settings import WorkerSettings
 
 DEFAULT_LISTEN = "127.0.0.1:8490"
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
@@ -86,6 +87,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     state: str = "state"
     calibrators: str | None = None
     dead_letters: Topic | None = None
+    workers: WorkerSettings | None = None
     standby: bool = False
     history: HistorySettings = field(default_factory=HistorySettings)
     triggers: TriggerSettings = field(default_factory=TriggerSettings)
@@ -94,6 +96,14 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
         listen_address(self.listen)
         if self.standby and not self.calibrators:
             raise InputError("a standby needs `calibrators` set to the same store as the first monitor's")
+        if self.workers:
+            listen_address(self.workers.listen)
+            read = (each.topic for model in self.models.values() for each in (model.predictions, model.labels))
+            if self.workers.topic in {*read, self.dead_letters, self.triggers.topic}:
+                raise InputError(f"workers.topic: {self.workers.topic!r} has another use; batches need their own topic")
+
+    def only(self, names: list[str]) -> "Config":
+        return msgspec.structs.replace(self, models=dict(map(self.model_named, names)))
 
     @property
     def calibrator_location(self) -> str:
@@ -104,7 +114,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
         if name is None and len(self.models) == 1:
             return next(iter(self.models.items()))
         if name not in self.models:
-            raise InputError(f"choose a model with --model: the configuration has {', '.join(map(repr, self.models))}")
+            raise InputError(f"choose a model by name: the configuration has {', '.join(map(repr, self.models))}")
         return name, self.models[name]
 
 

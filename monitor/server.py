@@ -24,7 +24,7 @@ _HEADERS = {"Cache-Control": "no-store", "Vary": "Accept-Encoding", "X-Content-T
 class _Server(ThreadingHTTPServer):
     request_queue_size = 128
 
-    def __init__(self, host: str, port: int, latest: Callable[[], Snapshot], state: Path) -> None:
+    def __init__(self, host: str, port: int, latest: Callable[[], Snapshot], state: Path | None) -> None:
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         super().__init__((host, port), _Handler)
         self.site = Site(latest, state, is_private=ip_address(self.socket.getsockname()[0]).is_loopback)
@@ -70,7 +70,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serving(listen: str, latest: Callable[[], Snapshot], state: Path) -> Iterator[str]:
+def serving(listen: str, latest: Callable[[], Snapshot], state: Path | None) -> Iterator[str]:
     """Yields the address, with the port that was chosen if 0 was asked for. `state` is where the history is."""
     try:
         server = _Server(*listen_address(listen), latest, state)

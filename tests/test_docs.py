@@ -14,7 +14,10 @@ from core.labels.diagnosis import LabelStatus
 from monitor import SplineCalibrator, config, estimate, exposition, health
 
 ROOT = Path(__file__).parent.parent
-PAGES = {path.name: path.read_text("utf-8") for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+ROOT_PAGES = "README.md", "CONTRIBUTING.md", "CHANGELOG.md"
+PAGES = {
+    path.name: path.read_text("utf-8") for path in (*map(ROOT.joinpath, ROOT_PAGES), *sorted(ROOT.glob("docs/*.md")))
+}
 SOURCES = [path for package in ("core", "consumers", "monitor") for path in sorted((ROOT / package).rglob("*.py"))]
 
 
@@ -50,17 +53,33 @@ def test_doctests_pass(path):
 
 
 @pytest.mark.parametrize(
-    ("heading", "table"),
+    ("table", "pages"),
     [
-        ("## Settings", config.Config),
-        ("### `[models.NAME]`", config.Model),
-        ("### `[models.NAME.predictions]`", config.Predictions),
-        ("### `[models.NAME.labels]`", config.Labels),
+        (config.Config, ["configuration.md"]),
+        (config.Model, ["configuration.md"]),
+        (config.Predictions, ["configuration.md", "inputs.md"]),
+        (config.Labels, ["configuration.md", "inputs.md"]),
+        (config.Check, ["checks.md"]),
+        (config.CustomMetric, ["custom-metrics.md"]),
+        (config.HistorySettings, ["history.md"]),
+        (config.TriggerSettings, ["triggers.md"]),
     ],
 )
-def test_every_setting_is_named_in_its_section(heading, table):
-    section = PAGES["configuration.md"].split(heading)[1].split("\n#")[0]
-    assert not unnamed(set(table.__struct_fields__) - {"predictions", "labels"}, section)
+def test_every_setting_is_named_on_its_page(table, pages):
+    assert not unnamed(set(table.__struct_fields__) - {"predictions", "labels"}, "".join(map(PAGES.get, pages)))
+
+
+def test_every_link_leads_somewhere():
+    def anchors(text):
+        return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in re.findall(r"(?m)^#+ (.*)", text)}
+
+    broken = []
+    for page, text in PAGES.items():
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+            path = ROOT / ("" if page in ROOT_PAGES else "docs") / (target or page)
+            if not path.exists() or (anchor and anchor not in anchors(path.read_text("utf-8"))):
+                broken.append((page, target, anchor))
+    assert not broken
 
 
 def test_every_argument_is_named():

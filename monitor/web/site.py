@@ -26,8 +26,8 @@ _TEXT = "text/plain; version=0.0.4; charset=utf-8"
 
 
 class Site:
-    def __init__(self, latest: Callable[[], Snapshot], state: Path, is_private: bool) -> None:
-        """A private site listens on loopback alone."""
+    def __init__(self, latest: Callable[[], Snapshot], state: Path | None, is_private: bool) -> None:
+        """A private site listens on loopback alone. One with no state, a worker's, has no page and no API."""
         self._latest, self._state, self._is_private = latest, state, is_private
         self._exposition, self._lock = Exposition(), threading.Lock()
         rations = {Ration(): OF_PRESENT, Ration(): OF_PAST}
@@ -40,8 +40,10 @@ class Site:
         try:
             if path in self._unguarded:
                 return self._unguarded[path](self._latest())
+            if self._state is None:
+                raise Refusal(HTTPStatus.NOT_FOUND, f"no such path; there are {', '.join(self._unguarded)}")
             self._check(host)
-            return self._answer(path, query) if path in self._api else self._file(path)
+            return self._answer(path, query, self._state) if path in self._api else self._file(path)
         except Refusal as refusal:
             return refusal.response
 
@@ -51,11 +53,11 @@ class Site:
             said = "this monitor listens on loopback, and shows its page and API only as localhost, 127.0.0.1 or [::1]"
             raise Refusal(HTTPStatus.FORBIDDEN, said)
 
-    def _answer(self, path: str, query: str) -> Response:
+    def _answer(self, path: str, query: str, state: Path) -> Response:
         answer, ration = self._api[path]
         with ration.turn(_share(self._latest())):
             try:
-                asked = Asked(parse_qs(query, keep_blank_values=True), self._latest(), self._state)
+                asked = Asked(parse_qs(query, keep_blank_values=True), self._latest(), state)
                 return json_response(answer(asked))
             except HistoryError as error:
                 raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, str(error)) from None

@@ -1,0 +1,46 @@
+"""The options that stand for a model's settings, which `run` and `replay` share."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from monitor.config import DEFAULT_LISTEN
+
+Listen = Annotated[str | None, Option(metavar="HOST:PORT", help=f"Where to serve /metrics; {DEFAULT_LISTEN} if unset.")]
+Reference = Annotated[Path | None, Option(help="Scores and labels from a hold-out set.")]
+AssumeCalibrated = Annotated[bool, Option("--assume-calibrated", help="Take the scores as true probabilities.")]
+Threshold = Annotated[float | None, Option(help="A score at or above this is positive; 0.5 if unset.")]
+Positive = Annotated[str | None, Option(help="The positive label, where it is not 1 or true.")]
+Score = Annotated[str | None, Option(help="The path of the score field; `score` if unset.")]
+Preset = Annotated[str | None, Option(help="The producer whose messages these are, such as kserve or sagemaker.")]
+Timezone = Annotated[str | None, Option(help="The zone of times with no offset, such as Europe/Berlin; UTC if unset.")]
+Windows = Annotated[list[str] | None, Option("--window", help="A window's length, such as 1h. May be repeated.")]
+Segments = Annotated[list[str] | None, Option("--segment", help="A field to break results down by. May be repeated.")]
+Features = Annotated[list[str] | None, Option("--feature", help="An input to watch for drift. May be repeated.")]
+Sampling = Annotated[
+    str | None, Option("--label-sampling", help="`random` or `by_score`, if that is how rows are chosen for labels.")
+]
+Maturity = Annotated[str | None, Option("--label-maturity", help="The age by which all labels that will come have.")]
+PositivesOnly = Annotated[bool, Option("--positives-only", help="No label by maturity means negative.")]
+
+
+def model_settings(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """From a command's parameters, by their names."""
+
+    def named(*names: str) -> dict[str, Any]:
+        return {name: parameters.get(name) for name in names}
+
+    predictions = given(**named("topic", "score", "preset", "timezone"))
+    labels = given(**named("sampling", "maturity", "positives_only", "timezone"), topic=parameters.get("labels_topic"))
+    settings = given(
+        **named("threshold", "positive", "windows", "segments", "features"), predictions=predictions, labels=labels
+    )
+    if (reference := parameters.get("reference")) or parameters.get("assume_calibrated"):
+        settings |= {"reference": reference and str(reference), **named("assume_calibrated")}
+    return settings
+
+
+def given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not False and value not in (None, (), [], {})}
