@@ -45,6 +45,17 @@ class CalibratorStore:
         self._files.write(_file(folder, stored.number), encode(stored), may_replace=False)
         return stored
 
+    def prune(self, model: str, version: str, kept: int) -> None:
+        """Remove the refits that are neither pinned nor among the newest. What a person made always stays."""
+        folder, pinned = _folder(model, version), self.pinned(model, version)
+        for number in (number for number in list(self._listing(folder).stamps)[:-kept] if number != pinned):
+            with suppress(UnusableFileError):
+                if self._load(folder, number).seen_until_ms is not None:
+                    self._files.remove(_file(folder, number))
+                    for marker in self._files.stamps(f"{folder}/claims"):
+                        if _claimed([marker]) == [number]:
+                            self._files.remove(f"{folder}/claims/{marker}")
+
     def listing(self, model: str, version: str) -> Listing:
         return self._listing(_folder(model, version))
 

@@ -16,6 +16,8 @@ from monitor.calibrator_store import CalibratorStore, Listing, StoredCalibrator,
 
 log = logging.getLogger(__name__)
 
+REFITS_KEPT, REFITS_KEPT_WHEN_IDLE = 20, 1
+
 
 @dataclass(eq=False)
 class _Watched:
@@ -35,6 +37,7 @@ class CalibratorWatch:
         self._store, self._poll_s, self._patience_s = store, poll_s, patience_s
         self._watched: dict[tuple[str, str], _Watched] = {}
         self._offers: dict[tuple[str, str, str | None], StoredCalibrator] = {}  # the latest for each digest
+        self._refitted: set[tuple[str, str]] = set()  # the versions whose refits this watch is to prune
         self._problems: set[str] = set()
         self._busy_since_s: float | None = None
         self._lock, self._wake, self._closing = threading.Lock(), threading.Event(), threading.Event()
@@ -93,7 +96,7 @@ class CalibratorWatch:
     def _run(self) -> None:
         while not self._closing.is_set():
             self._wake.clear()
-            problems = self._publish_offers() | self._refresh_all()
+            problems = self._publish_offers() | self._refresh_all() | {*self._attempt(self._prune_idle)}
             for problem in sorted(problems - self._problems):
                 log.warning("%s; the calibrators in use stay in use", problem)
             self._problems = problems
@@ -135,6 +138,14 @@ class CalibratorWatch:
         with self._lock:
             if self._offers[offer.model, offer.version, offer.digest] is offer:
                 del self._offers[offer.model, offer.version, offer.digest]
+        if offer.seen_until_ms is not None:
+            self._refitted.add((offer.model, offer.version))
+            self._store.prune(offer.model, offer.version, REFITS_KEPT)
+
+    def _prune_idle(self) -> None:
+        for idle in [each for each in self._refitted if each not in self._watched]:
+            self._store.prune(*idle, REFITS_KEPT_WHEN_IDLE)
+            self._refitted.remove(idle)
 
     def _refresh(self, watched: _Watched) -> None:
         listing = self._store.listing(watched.model, watched.version)

@@ -4,6 +4,7 @@ import traceback
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from itertools import chain
 
 import fsspec
@@ -39,6 +40,16 @@ def store(location):
 
 def publish(store, times=1, version="v", digest=None):
     return [store.publish(draft("m", version, CALIBRATOR, "test", digest)).number for _ in range(times)]
+
+
+def test_only_old_refits_that_are_not_pinned_are_pruned(store):
+    refit = replace(draft("m", "v", CALIBRATOR, "refit"), seen_until_ms=1)
+    for each in draft("m", "v", CALIBRATOR, "by hand"), *[refit] * 5:
+        store.publish(each)
+    store.pin("m", "v", 3)
+    store.prune("m", "v", kept=2)
+    assert [each.number for each in store.history("m", "v")] == [6, 5, 3, 1]
+    assert store.publish(refit).number == 7
 
 
 def test_versions_count_up_and_record_where_they_came_from(store):
