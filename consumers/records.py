@@ -14,6 +14,7 @@ from consumers import values
 from core.bins import Ints, Mask
 
 _ARROW_TYPES = {str: pa.string(), bytes: pa.string(), float: pa.float64(), int: pa.int64(), bool: pa.bool_()}
+_FEW = 0.03
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring, _BRIEF.maxlevel = 60, 2
 
@@ -113,11 +114,12 @@ class Records:
         """A record keeps the first reason that it is given."""
 
         def describe(record: int) -> str:
-            if (cell := self._cell(path, record)) in (None, ""):
+            if (cell := cells._cell(path, record)) in (None, ""):
                 return f"{path} is missing" + (if_missing and f"; {if_missing}")
             return f"{path} is {_BRIEF.repr(cell)}, {fault}"
 
         if bad.any():
+            cells = self.trial()  # a cycle through `self` would keep the whole batch until the collector runs
             self._note(np.flatnonzero(bad), reason, describe)
 
     def refuse(self, faults: Mapping[int, Fault]) -> None:
@@ -130,12 +132,12 @@ class Records:
 
     def refuse_cells(self, path: str, odd: list[int]) -> None:
         """Those at these places of a column, which are faults or not single values."""
-        cells = self.nested(path) or []
+        cells, view = self.nested(path) or [], self.trial()
         reasons = np.zeros(len(cells), np.int8)
         reasons[odd] = [cells[n].reason if type(cells[n]) is Fault else Reason.WRONG_TYPE for n in odd]
 
         def describe(record: int) -> str:
-            cell = self._cell(path, record)
+            cell = view._cell(path, record)
             return cell.at(path).text if type(cell) is Fault else f"{path} is a list or an object, not a single value"
 
         bad = np.flatnonzero(reasons := self.spread(path, reasons))
@@ -146,6 +148,13 @@ class Records:
             if records[min(int(np.searchsorted(records, record)), len(records) - 1)] == record:
                 return describe(record)
         return self.examples[Reason(self.reasons[record])][1]
+
+    def faults(self) -> Callable[[int], str]:
+        """Where few are rejected their faults are written now, so that the decoded values can be freed at once."""
+        bad = np.flatnonzero(self.reasons)
+        if self.examples or len(bad) > len(self.reasons) * _FEW:
+            return self.fault
+        return {record: say(record) for records, say in self._causes for record in records.tolist()}.__getitem__
 
     def pardon(self, reason: Reason) -> Mask:
         """Take back the first reason that records were given, and say which had it."""

@@ -57,15 +57,16 @@ def check(
         labels,
         ids,
     )
-    if not of_labels.reasons.any():  # with no fault to tell, the decoded values can go at once
-        return Checked(rows, records.reasons, times, records.messages, str)
+    fault = records.faults()
+    has_bad_label = None if labels is None else of_labels.reasons != records.reasons
+    label_fault = of_labels.fault if has_bad_label is not None and has_bad_label.any() else str
     return Checked(
-        rows[np.flatnonzero(good)],
+        rows if good.all() else rows[np.flatnonzero(good)],
         records.reasons,
         times,
         records.messages,
-        lambda record: (of_labels if good[record] else records).fault(record),
-        None if labels is None else of_labels.reasons != records.reasons,
+        lambda record: label_fault(record) if good[record] else fault(record),
+        has_bad_label,
         records.examples,
     )
 
@@ -79,7 +80,7 @@ def check_labels(records: Records, schema: Schema, envelope: Envelope | None = N
     found = read_classes(records, schema, fields.label, Reason.BAD_LABEL) if fields.label else 1
     labels = Labels(ids, _whole(times), np.where(is_tombstone, UNKNOWN, found).astype(np.int8))
     good = labels[records.reasons == Reason.NONE]
-    return Checked(good, records.reasons, times, records.messages, records.fault, None, records.examples)
+    return Checked(good, records.reasons, times, records.messages, records.faults(), None, records.examples)
 
 
 def _classes_if_any(records: Records, schema: Schema, path: str | None, reason: Reason) -> Ints | None:

@@ -1,5 +1,6 @@
 """Hostile input is refused within bounds, and costs no neighbour."""
 
+import gc
 import gzip
 import json
 import resource
@@ -12,6 +13,8 @@ import pytest
 
 from benchmarks.fuzz import fuzz
 from benchmarks.wire import formats
+from consumers.decoding.cells import Cells
+from consumers.records import Records
 from consumers.schema import MOST_BYTES, MOST_CLASSES, MOST_ROWS
 from consumers.values import LONGEST_NAME
 from tests.harness.registry import local_registry
@@ -94,3 +97,17 @@ def test_a_short_fuzz_of_every_format():
         for each in formats(server):
             outcomes, _ = fuzz(each, {"url": server.url}, 150, seed=0)
             assert 0 < outcomes["read"] < outcomes.total() == 150, each.name
+
+
+def test_a_batch_with_rejects_is_freed_without_the_collector():
+    def held():
+        return sum(type(each) in (Records, Cells) for each in gc.get_objects())
+
+    gc.collect()
+    before = held()
+    gc.disable()
+    try:
+        assert len(faults(decoded([GOOD, b"bad", {"p": [7]}, {"p": 1}, GOOD | {"version": []}], **ROWS))) == 4
+        assert held() == before
+    finally:
+        gc.enable()
