@@ -18,6 +18,7 @@ PARTS = [
     "replay",
     "calibration",
     "bias",
+    "causes",
     "xray",
 ]
 

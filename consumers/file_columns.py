@@ -33,7 +33,8 @@ def sources(path: Path, names: list[str], schema: Schema, needs: tuple[str, ...]
     """The file's column for each path. `needs` names the fields that it must have, besides any segments."""
     named = {field: where for field in PATH_FIELDS if field != "score" and (where := getattr(schema.fields, field))}
     found = {where: find(names, where, field) for field, where in named.items()}
-    found |= {segment: find(names, segment) for segment in schema.segments}
+    found |= {where: find(names, where) for where in schema.segments}
+    found = {where: find(names, where) for where in schema.features} | found
     required = [*(named[field] for field in needs if field in named), *schema.segments]
     if "score" in needs:
         _refuse_another_score(path, names, schema, needs)

@@ -123,6 +123,8 @@ class Schema:
     classes: tuple[str, ...] = BINARY
     segments: tuple[str, ...] = ()
     positive: str | None = None  # a binary model's positive label, where that is not 1 or true
+    features: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()  # the features whose numbers are names
 
     @cached_property
     def score_paths(self) -> list[str]:
@@ -147,6 +149,11 @@ class Schema:
 
     @cached_property
     def paths(self) -> list[str]:
+        return list(dict.fromkeys([*self.checked_paths, *self.features]))
+
+    @cached_property
+    def checked_paths(self) -> list[str]:
+        """Those for which a record can be rejected."""
         named = (self.vector_path, *(getattr(self.fields, name) for name in PATH_FIELDS if name != "score"))
         return list(dict.fromkeys([*self.score_paths, *filter(None, named), *self.segments]))
 
@@ -170,7 +177,7 @@ class Schema:
     def unfiltered(self) -> tuple[Any, ...]:
         """All but which messages are read. Readers that agree in this can share their work."""
         settings = structs.asdict(self.fields) | dict.fromkeys(("filter", "route", "served_as"))
-        return self.fields.kind, settings, self.classes, self.segments, self.positive
+        return self.fields.kind, settings, self.classes, self.segments, self.positive, self.features, self.categorical
 
 
 def _require_zone(name: str) -> None:

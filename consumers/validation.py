@@ -9,6 +9,7 @@ from consumers import values
 from consumers.checked import Checked as Checked
 from consumers.checked import Good as Good
 from consumers.classes import read_classes
+from consumers.features import read_feature
 from consumers.ids import hashed_ids
 from consumers.records import Reason as Reason
 from consumers.records import Records as Records
@@ -56,6 +57,7 @@ def check(
         predicted,
         labels,
         ids,
+        tuple(read_feature(records, path, path in schema.categorical) for path in schema.features),
     )
     fault = records.faults()
     has_bad_label = None if labels is None else of_labels.reasons != records.reasons

@@ -23,6 +23,9 @@ class Categories:
     def __getitem__(self, index: Ints | slice) -> "Categories":
         return Categories(self.codes[index], self.names)
 
+    def present(self) -> list[str]:
+        return [self.names[code] for code in np.flatnonzero(np.bincount(self.codes)).tolist()]
+
     @classmethod
     def blank(cls, rows: int) -> "Categories":
         return cls(np.zeros(rows, np.int32), [""])
@@ -43,6 +46,9 @@ class Values:
 
     def __getitem__(self, index: Ints | slice) -> "Values":
         return Values(self.numbers[index], self.texts and self.texts[index])
+
+    def has_any(self) -> bool:
+        return self.texts is not None or not np.isnan(self.numbers).all()
 
     @classmethod
     def joined(cls, parts: Sequence["Values"]) -> "Values":

@@ -44,6 +44,7 @@ class Board:
         self._made: dict[_Key, _Made] = {}
         self._digests: dict[tuple[LiveModel, str], tuple[Counts, dict[str, int]]] = {}
         self._logged_s: dict[tuple[str, LabelStatus], float] = {}
+        self._incomplete_since_s: dict[str, float] = {}
         self.diagnoses: dict[str, Diagnosis] = {}
 
     @property
@@ -108,11 +109,23 @@ class Board:
 
     def _diagnose(self) -> None:
         self.diagnoses = {live.name: found for live in self._models if (found := live.diagnosis())}
-        catching_up = {live.name for live in self._models if any(feed.lagging for feed in live.feeds)}
+        incomplete = (name for name, found in self.diagnoses.items() if found.status == LabelStatus.INCOMPLETE)
+        self._incomplete_since_s = {name: self._incomplete_since_s.get(name, time.monotonic()) for name in incomplete}
+        too_soon = {live.name for live in self._models if self._is_too_soon_to_tell(live)}
         for model, (status, reason) in self.diagnoses.items():
             is_quiet = (
                 time.monotonic() - self._logged_s.get((model, status), -_LOG_LABELS_EVERY_S) < _LOG_LABELS_EVERY_S
             )
-            if status not in (LabelStatus.OK, LabelStatus.WAITING) and not is_quiet and model not in catching_up:
+            if status not in (LabelStatus.OK, LabelStatus.WAITING) and not is_quiet and model not in too_soon:
                 self._logged_s[model, status] = time.monotonic()
                 log.warning("model %r is not using its labels: %s", model, reason)
+
+    def _is_too_soon_to_tell(self, live: LiveModel) -> bool:
+        """Labels are incomplete while reading is behind, and while the first period's are still arriving."""
+        since_s, patience_s = (
+            self._incomplete_since_s.get(live.name),
+            min(2 * live.engine.period_ms / 1000, _LOG_LABELS_EVERY_S),
+        )
+        return any(feed.lagging for feed in live.feeds) or (
+            since_s is not None and time.monotonic() - since_s < patience_s
+        )

@@ -14,7 +14,6 @@ from core.calibrator import Calibrator
 from core.errors import InputError
 from core.held_out import FOLDS, held_out_probabilities, quality
 from core.labels.rejoin import own_labels
-from core.learning import Reference
 from core.rows import Rows
 from core.spline_fit import SplineSettings, fit_rows
 from monitor.calibrator_format import StoredCalibrator
@@ -127,7 +126,7 @@ def _held_out_report(rows: Rows, schema: Schema, settings: SplineSettings) -> It
 
 
 def _save(target: Target, calibrator: Calibrator, reason: str, reference: ReferenceRows) -> Iterator[str]:
-    summary = Reference.from_rows(reference.rows)
+    summary = reference.summary()
     draft = StoredCalibrator(target.model, target.version, 0, 0, reason, reference.digest, calibrator, summary)
     stored = target.store.publish(draft)
     yield f"Wrote calibrator {stored.number} of {target} to {target.store}."

@@ -32,6 +32,9 @@ _HELP = {
     "realized_labelled_ratio": "Share of that window's predictions that have a label.",
     "calibration_error": "Mean gap between calibrated score and outcome in that window, by decile.",
     "estimate_gap": "The metric that the calibrator then in force expected of that window, less the realized one.",
+    "feature_drift": "Jensen-Shannon distance between the feature's values in the window and in the reference.",
+    "feature_missing_ratio": "Share of the window's predictions that lack the feature.",
+    "feature_unseen_ratio": "Share whose value is a text that the reference lacks, or a number outside its range.",
     **{f"realized_{name}": f"Realized {metric.description}." for name, metric in _METRICS.items()},
     **{
         f"estimated_{name}{suffix}": text.format(metric.description)
@@ -99,6 +102,9 @@ def _numbers(evaluation: Evaluation) -> Iterator[tuple[str, str, float]]:
             for predicted, number in row.items():
                 yield "estimated_confusion", f",actual={_quoted(actual)},predicted={_quoted(predicted)}", number
     yield from _of_labels(evaluation)
+    for feature, health in evaluation.features.items():
+        known = {"drift": health.drift, "missing_ratio": health.missing, "unseen_ratio": health.unseen}
+        yield from ((f"feature_{n}", f",feature={_quoted(feature)}", v) for n, v in known.items() if v is not None)
 
 
 def _of_labels(evaluation: Evaluation) -> Iterator[tuple[str, str, float]]:

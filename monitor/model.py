@@ -12,11 +12,12 @@ from core.checks.evidence import Examiner
 from core.checks.reading import Firing
 from core.checks.watch import Watch
 from core.durations import duration_ms
-from core.engine import Engine, Placed, Plan
+from core.engine import Engine, Placed
 from core.errors import InputError
 from core.evaluation import Evaluation, Status, Withheld, iso_time
 from core.gaps import Gaps
 from core.intervals import QUICK
+from core.plan import Plan
 from core.questions import check_metrics, questions_for
 from core.rows import Rows
 from core.series import Series
@@ -46,7 +47,11 @@ class MonitoredModel:
         self.name, self.schema, self.supply = name, schema, supply
         layout = Layout(len(schema.classes), model.threshold, weighted=bool(schema.fields.weight))
         caps, policy = (model.max_versions, model.max_segments), model.labels.policy(is_joined)
-        self.engine = Engine(Plan(layout, tuple(spans), model.segments, *caps, policy, period_ms))
+        logs_decisions = bool(schema.fields.prediction)
+        self.engine = Engine(
+            Plan(layout, tuple(spans), model.segments, *caps, policy, period_ms, model.features, logs_decisions)
+        )
+        self.engine.reference_of = supply.reference
         self.custom = CustomMetrics(name, model, is_live)
         questions = questions_for(schema.classes, model.value_matrix, model.best_threshold_for, self.custom.metrics)
         every_metric = {**questions.metrics, **self.custom.metrics}
@@ -59,13 +64,15 @@ class MonitoredModel:
             name, self.engine, supply, schema.classes, model.assume_calibrated, model.refit, every_ms
         )
         checks = chosen_checks(model.checks, model.default_checks, every_metric, model.windows)
-        examiner = Examiner(every_metric, layout, logs_decisions=bool(schema.fields.prediction))
+        examiner = Examiner(every_metric, layout, logs_decisions)
         self.watch = Watch(name, *checks, model.windows, examiner)
         self.lost: Callable[[], Gaps] = Gaps
         self.faults: dict[Reason, str] = {}  # an example of each kind of rejected record
 
     def add(self, rows: Rows) -> Placed | None:
         self.supply.notice(rows)
+        if rows.features:
+            self.supply.wait_for(rows.versions.present() if rows.versions else [""])
         return self.engine.add(rows)
 
     def series(self) -> list[Series]:

@@ -13,19 +13,21 @@ from core.errors import InputError
 from core.labels.join import Keys, Labels
 from core.labels.rejoin import keys_of, own_labels
 from core.labels.timeline import timeline
-from core.rows import NO_ID, UNKNOWN, Categories, Rows
+from core.rows import NO_ID, UNKNOWN, Categories, Rows, Values
 from monitor.spill import Cursor, Records, Sorter, Tape, joined, packed, unpacked
 
 MOST_WITH_ONE_ID = 2_000_000
+_MOST_TEXTS, _TOO_MANY = 200_000, "(one of too many)"  # of one feature
 
 
 class Recording:
     """A row's place is its number in time order."""
 
-    def __init__(self, segments: int) -> None:
+    def __init__(self, segments: int, features: int) -> None:
         self.first_ms, self.last_ms, self.last_label_ms = -LONG_AGO_MS, LONG_AGO_MS, LONG_AGO_MS
         self.rows, self.changes, self.repeats, self._labels = Sorter(), Sorter(), Sorter(), Sorter()
         self._codes: list[dict[str, int]] = [{} for _ in range(1 + segments)]  # of versions, then of each segment
+        self._texts: list[dict[str, int]] = [{"": 0, _TOO_MANY: 1} for _ in range(features)]
         self._names: list[list[str]] = []
         self._absent = {"predicted", "labels"}
 
@@ -40,9 +42,8 @@ class Recording:
         codes = np.column_stack([_coded(text, known) for text, known in zip(texts, self._codes, strict=True)])
         predicted = np.full(len(rows), UNKNOWN, np.int8) if rows.predicted is None else rows.predicted
         classes = {"predicted": predicted.astype(np.int8), "labels": own_labels(rows).astype(np.int8)}
-        self.rows.add(
-            packed(key=rows.times_ms, scores=rows.scores, weights=rows.weights, ids=rows.ids, codes=codes, **classes)
-        )
+        rest = {"weights": rows.weights, "ids": rows.ids, **classes, **self._features(rows)}
+        self.rows.add(packed(key=rows.times_ms, scores=rows.scores, codes=codes, **rest))
 
     def add_labels(self, labels: Labels) -> None:
         self.last_label_ms = int(labels.times_ms.max(initial=self.last_label_ms))
@@ -62,10 +63,21 @@ class Recording:
         return counts
 
     def as_rows(self, records: Records) -> Rows:
-        self._names = self._names or [list(known) for known in self._codes]
+        self._names = self._names or [list(known) for known in self._codes + self._texts]
         columns: dict[str, Any] = unpacked(records) | dict.fromkeys(self._absent)
         versions, *segments = map(Categories, columns.pop("codes").T, self._names)
+        if self._texts:
+            numbers, codes = (np.ascontiguousarray(columns.pop(name).T) for name in ("numbers", "texts"))
+            pairs = zip(codes, self._names[len(self._codes) :], strict=True)
+            columns["features"] = tuple(map(Values, numbers, (Categories(c, n) if c.any() else None for c, n in pairs)))
         return Rows(times_ms=columns.pop("key"), versions=versions, segments=tuple(segments), **columns)
+
+    def _features(self, rows: Rows) -> dict[str, np.ndarray]:
+        if not rows.features:
+            return {}
+        texts = (each.texts or Categories.blank(len(rows)) for each in rows.features)
+        codes = [_coded_within_bounds(each, known) for each, known in zip(texts, self._texts, strict=True)]
+        return {"numbers": np.column_stack([each.numbers for each in rows.features]), "texts": np.column_stack(codes)}
 
     def _keys_by_id(self) -> Sorter:
         by_id, first = Sorter(), 0
@@ -111,6 +123,12 @@ class Playback:
 
 def _coded(text: Categories, known: dict[str, int]) -> Ints:
     return np.array([known.setdefault(name, len(known)) for name in text.names], np.int32)[text.codes]
+
+
+def _coded_within_bounds(text: Categories, known: dict[str, int]) -> Ints:
+    if len(known) < _MOST_TEXTS:
+        return _coded(text, known)
+    return np.array([known.get(name, known[_TOO_MANY]) for name in text.names], np.int32)[text.codes]
 
 
 def _with_the_same_ids(rows: Sorter, labels: Sorter) -> Iterator[tuple[Records, Records]]:

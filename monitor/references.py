@@ -13,7 +13,9 @@ from consumers.files import classes_in, has_fields, read_rows
 from consumers.schema import BINARY, Schema
 from consumers.validation import Reason
 from core.bins import sigmoid
+from core.causes.baseline import Baseline
 from core.errors import InputError
+from core.learning import Reference
 from core.rows import UNKNOWN, Rows
 from monitor.config import Model
 from monitor.reference_sample import Sample
@@ -28,6 +30,10 @@ class ReferenceRows:
     version: str | None  # None where the reference names none
     rows: Rows  # all labelled
     digest: str  # of what is fitted, not of the file's bytes
+    baseline: Baseline
+
+    def summary(self) -> Reference:
+        return Reference.from_rows(self.rows, self.baseline)
 
 
 def schema_of(model: Model, sample: Path | None = None) -> Schema:
@@ -36,42 +42,51 @@ def schema_of(model: Model, sample: Path | None = None) -> Schema:
     classes = tuple(map(str, model.classes or ())) or (classes_in(sample, model.predictions) if sample else BINARY)
     if classes != BINARY and model.positive is not None:
         raise InputError(f"`positive` is for a binary model, but {sample} has scores for {len(classes)} classes")
-    return Schema(model.predictions, classes, model.segments, None if model.positive is None else str(model.positive))
+    positive = None if model.positive is None else str(model.positive)
+    return Schema(model.predictions, classes, model.segments, positive, model.features, model.categorical_features)
 
 
 def label_schema(model: Model, schema: Schema) -> Schema:
-    return replace(schema, fields=model.labels.fields(schema.fields), segments=())
+    return replace(schema, fields=model.labels.fields(schema.fields), segments=(), features=())
 
 
 def read_reference(path: Path, schema: Schema, version: str | None = None) -> list[ReferenceRows]:
     """One for each model version that the file names, unless `version` says whose it is.
 
     Rows with no score or no label are left out. Any other fault is refused: it may be a sign that the rest mislead.
-    The logged decision is kept where the file has it, and the segments where it has them all.
+    The logged decision, and each segment and feature, are kept where the file has them.
     """
     schema = replace(schema, fields=replace_fields(schema.fields, id=None, label=schema.fields.label or "label"))
-    if schema.segments and not has_fields(path, schema, *zip(schema.segments, strict=True)):
-        schema = replace(schema, segments=())
-    by_version = _labelled(read_rows(path, schema, needs=("label",)), schema)
+    schema = replace(schema, segments=tuple(each for each in schema.segments if has_fields(path, schema, (each,))))
+    by_version, with_features = _labelled(read_rows(path, schema, needs=("label",)), schema)
     if schema.positive is not None and not any(np.any(rows.labels == 1) for rows in by_version.values()):
         raise InputError(f"{path} has no row with the positive label {schema.positive!r}")
     _refuse_probabilities(path, schema.fields.scale, by_version)
+
+    def of(name: str, version: str | None) -> ReferenceRows:
+        baseline = Baseline.from_rows(with_features.get(name, by_version[name]), schema.segments, schema.features)
+        return ReferenceRows(version, by_version[name], _digest(by_version[name]), baseline)
+
     if version is None:
         named = set(by_version) != {""}
-        return [ReferenceRows(name if named else None, rows, _digest(rows)) for name, rows in by_version.items()]
+        return [of(name, name if named else None) for name in by_version]
     if len(by_version) > 1 and version not in by_version:
         raise InputError(f"{path} has rows of versions {', '.join(map(repr, by_version))}, and none of {version!r}")
-    rows = by_version[version] if version in by_version else next(iter(by_version.values()))
-    return [ReferenceRows(version, rows, _digest(rows))]
+    return [of(version if version in by_version else next(iter(by_version)), version)]
 
 
-def _labelled(found: FileRows[Rows], schema: Schema) -> dict[str, Rows]:
+def _labelled(found: FileRows[Rows], schema: Schema) -> tuple[dict[str, Rows], dict[str, Rows]]:
+    """Rows with their features are sampled apart, so that naming a feature does not change what is fitted."""
     sample = Sample(min(MOST_ROWS, MOST_SCORES // len(schema.classes)))
+    with_features = Sample(min(MOST_ROWS, MOST_SCORES // (len(schema.classes) + len(schema.features))))
     for rows in found.batches():
         if faults := [fault for reason, fault in found.examples.items() if reason != Reason.MISSING_SCORE]:
             raise InputError(f"{found.path}, {faults[0]}")
         if rows.labels is not None:
-            sample.add(rows[np.flatnonzero(rows.labels != UNKNOWN)])
+            rows = rows[np.flatnonzero(rows.labels != UNKNOWN)]
+            sample.add(replace(rows, features=()))
+            if schema.features:
+                with_features.add(rows)
     if not (labelled := sample.offered.total()):
         example = "".join(f" ({fault})" for fault in found.examples.values())
         raise InputError(f"{found.path} has no row with both a score and a label{example}")
@@ -83,7 +98,7 @@ def _labelled(found: FileRows[Rows], schema: Schema) -> dict[str, Rows]:
         log.warning("%s: left out %d rows that lack a score or a label", found.path, skipped)
     if (kept := sum(map(len, by_version.values()))) < labelled:
         log.info("%s: using a random sample of %d of its %d labelled rows", found.path, kept, labelled)
-    return by_version
+    return by_version, with_features.by_version()
 
 
 def _refuse_probabilities(path: Path, scale: str, by_version: dict[str, Rows]) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from consumers.file_rows import FileRows
 from consumers.files import has_fields, read_labels, read_rows, without
+from core.causes.asking import explained
 from core.checks.reading import Firing
 from core.durations import duration_ms
 from core.errors import InputError
@@ -65,7 +66,7 @@ class Replay:
         self.firings: list[Firing] = []
         self.label_counts: Counter[str] = Counter()
         self._label_fault = ""
-        self._recording = Recording(len(schema.segments))
+        self._recording = Recording(len(schema.segments), len(schema.features))
         self._withheld: Withheld | None = None
 
     def read(self, on_progress: Progress = lambda records: None) -> None:
@@ -99,10 +100,13 @@ class Replay:
 
     def _read_predictions(self, on_progress: Progress) -> None:
         schema = self.model.schema if self._labels_path else without(self.model.schema, "id")
-        found = read_rows(self._path, schema, ("timestamp", "weight", "id"))
+        found, absent = read_rows(self._path, schema, ("timestamp", "weight", "id")), set(schema.features)
         for rows in found.batches(on_progress, self.model.engine.add_rejects):
             self._recording.add_rows(rows)
+            absent -= {name for name, each in zip(schema.features, rows.features, strict=True) if each.has_any()}
         _report_faults(found)
+        for name in sorted(absent):
+            log.warning("%s: no row has the feature %r", self._path, name)
         self.model.faults, rejected = found.examples, found.rejected
         if rejected.total() > found.accepted:
             self._withheld = self.model.mostly_rejected(rejected.total(), found.accepted, rejected.most_common(1)[0][0])
@@ -125,9 +129,20 @@ class Replay:
         series = sorted(model.engine.series.ids) or model.series()
         made = [model.evaluate(each, window, why) for each in series for window, why in withheld.items()]
         made = list(map(model.custom.completed, made))
-        self.firings += model.judge(made, end_ms)
+        self.firings += (firings := model.judge(made, end_ms))
+        made = [self._explained(each, firings) for each in made]
         self.latest |= {(each.series.version, each.window): each for each in made if each.basis}
         return [each.lightened() for each in made]
+
+    def _explained(self, evaluation: Evaluation, firings: list[Firing]) -> Evaluation:
+        """Where a check fired on it, and otherwise only in windows that do not overlap."""
+        if evaluation.scene is None or not evaluation.predictions:
+            return evaluation
+        fired = [each.reading for each in firings if each.has_fired and each.reading.evaluation is evaluation]
+        if not fired and evaluation.end_ms % self._lengths_ms[evaluation.window] >= self._every_ms:
+            return evaluation
+        own = (each for each in self.model.watch.readings if each.version == evaluation.series.version)
+        return explained(evaluation, fired or own)
 
     def _settling_times(self) -> list[int]:
         """For each step, when its rows and all earlier ones have their last labels, or can wait no longer."""

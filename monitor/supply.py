@@ -2,6 +2,8 @@
 
 import logging
 import shlex
+import time
+from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
@@ -28,7 +30,7 @@ from monitor.references import ReferenceRows, read_reference
 
 log = logging.getLogger(__name__)
 
-_STORE_PATIENCE_S = 5
+_STORE_PATIENCE_S, _STORE_POLL_S = 5, 0.005
 
 
 class Supply:
@@ -39,9 +41,19 @@ class Supply:
         references = read_reference(Path(model.reference), schema, model.reference_version) if model.reference else []
         self._unplaced = [(each, self._fitted(each)) for each in references]
         self.owners: dict[str, str] = {}  # the version that each unnamed reference went to, by its digest
+        self._summaries: dict[str, Reference] = {}  # of the reference file, by version
 
     def get(self, version: str) -> StoredCalibrator | None:
         raise NotImplementedError
+
+    def reference(self, version: str) -> Reference | None:
+        """That of the version's calibrator. If it is the model's own file, it has the fields that are named now."""
+        stored, own = self.get(version), self._summaries.get(version)
+        found = stored.reference if stored else None
+        return own if own and found and (own is found or np.array_equal(own.counts, found.counts)) else found
+
+    def wait_for(self, versions: Sequence[str]) -> None:
+        """Rows of these versions are about to have their features counted, in the bins of their references."""
 
     def place_references(self, first_seen: str | None = None) -> None:
         unplaced, self._unplaced = self._unplaced, []
@@ -58,7 +70,7 @@ class Supply:
             self.owners[digest] = version
             reason = f"fitted on {Path(self._model.reference or '').name}"
             self._place(version, reference)
-            summary = Reference.from_rows(reference.rows)
+            summary = self._summaries[version] = reference.summary()
             self.offer(StoredCalibrator(self._name, version, 0, 0, reason, digest, calibrator, summary))
 
     def notice(self, rows: Rows) -> None:
@@ -98,6 +110,7 @@ class LiveSupply(Supply):
         super().__init__(name, model, schema, store_flags)
         self._watch = watch
         self._versions: set[str] = set()
+        self._patience_s = float(_STORE_PATIENCE_S)
 
     def recall_owners(self, store: CalibratorStore) -> None:
         """A monitor that has lost its state must not give an old reference to a new version."""
@@ -115,6 +128,16 @@ class LiveSupply(Supply):
         for version in self._versions - versions - set(self.owners.values()):
             self._watch.forget(self._name, version)
         self._versions = versions
+
+    def wait_for(self, versions: Sequence[str]) -> None:
+        """A store that does not answer holds up reading only once."""
+        room = max(self._model.max_versions - len(self._versions), 0)
+        new = [name for name in versions if name not in self._versions][:room]
+        self.follow(self._versions.union(new))
+        while self._patience_s > 0 and not all(map(self.is_settled, new)):
+            time.sleep(_STORE_POLL_S)
+            self._patience_s -= _STORE_POLL_S
+        self._patience_s = _STORE_PATIENCE_S if self._patience_s > 0 else 0
 
     def is_settled(self, version: str) -> bool:
         """Until the store has answered, it is too soon to say which calibrator a version has, if any."""

@@ -10,6 +10,7 @@ from typing import TextIO
 from rich.console import Console
 from rich.progress import Progress
 
+from core.causes.asking import explain
 from core.checks.reading import Firing
 from core.estimation import Estimate
 from core.evaluation import Evaluation, Status, iso_time
@@ -21,7 +22,7 @@ from monitor.output import plain_table, replacing
 from monitor.page.report import Report
 from monitor.replay import Replay
 
-_MOST_SHOWN = 100
+_MOST_SHOWN, _MOST_EXPLAINED = 100, 5
 
 
 def show_replay(replay: Replay, output: Path | None, report: Path | None = None) -> None:
@@ -58,6 +59,7 @@ def show_replay(replay: Replay, output: Path | None, report: Path | None = None)
     for (version, status), reason in reasons.items():
         print(f"{status}: {describe(replay.model.name, version)}: {reason}")
     _show_firings(replay.firings, console)
+    _show_causes(replay)
     if diagnosis := replay.diagnosis():
         _show_labels(replay, diagnosis, console)
 
@@ -77,6 +79,15 @@ def _show_firings(firings: Sequence[Firing], console: Console) -> None:
         "why": [repr(each.reading.reason)[1:-1] for each in shown],
     }
     console.print(plain_table(columns))
+
+
+def _show_causes(replay: Replay) -> None:
+    fired = [(each.at_ms, each.reading) for each in replay.firings if each.has_fired][-_MOST_EXPLAINED:]
+    for at_ms, reading in fired:
+        if (found := reading.evaluation and explain(reading.evaluation, [reading])) and found.causes:
+            print(f"\nWhy {reading.check!r} fired at {_time(at_ms)}:")
+            for cause in found.causes_json():
+                print(f"  {repr(cause['reason'])[1:-1]}")
 
 
 def _show_labels(replay: Replay, diagnosis: Diagnosis, console: Console) -> None:

@@ -21,7 +21,9 @@ class RowReader:
         self._fields = fields = schema.fields
         self._choices = {path: fields.choice(path) for path in (schema.label_paths if of_labels else schema.paths)}
         self._deleted = Condition.each(fields.deletion, fields) if isinstance(fields, LabelFields) else []
-        self._listed = [path for path, choice in self._choices.items() if has_rows(choice)]
+        listed = [path for path, choice in self._choices.items() if has_rows(choice)]
+        self._listed = [path for path in listed if of_labels or path in schema.checked_paths]
+        self._listed_features = [path for path in listed if path not in self._listed]
         self._needed = {fields.label} if of_labels else {*schema.score_paths}
 
     @property
@@ -57,7 +59,8 @@ class RowReader:
                 for place, count in zip(lacking.tolist(), counts[lacking].tolist(), strict=True):
                     lists[place] = [None] * count
             columns = columns | {path: list(chain.from_iterable(lists))}
-        return messages.unrolled(columns, self._listed, counts)
+        columns = columns | {path: _fitted(columns[path], counts) for path in self._listed_features}
+        return messages.unrolled(columns, self._listed + self._listed_features, counts)
 
     def _sizes(self, messages: Records, path: str, lists: list[Any]) -> Ints:
         """-1 where a message has no list."""
@@ -69,3 +72,11 @@ class RowReader:
             reason = Reason.BAD_LABEL if path == self._fields.label else Reason.MISSING_SCORE
             messages.reject(sizes < 0, reason, path, "", self._fields.hint)
         return sizes
+
+
+def _fitted(lists: list[Any], counts: Ints) -> list[Any]:
+    """A feature that does not have a value for each of a message's rows is missing from them all."""
+    pairs = zip(lists, counts.tolist(), strict=True)
+    return list(
+        chain.from_iterable(c if isinstance(c, list) and len(c) == count else [None] * count for c, count in pairs)
+    )

@@ -52,6 +52,10 @@ class Scene:
     def layout(self) -> Layout:
         return self.plan.layout
 
+    @property
+    def explainable(self) -> list[str]:
+        return [f"{kind}_{name}" for kind in ("estimated", "realized") for name in self.metrics]
+
     def explain(self, metric: str, since_ms: int | None = None) -> Explanation:
         """`metric` is such as estimated_f1. An earlier window is, if possible, one from before `since_ms`."""
         if (metric, since_ms) not in self._explained:

@@ -1,6 +1,5 @@
 """A reference set, summarised so that it can be stored beside its calibrator and the file be left behind."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -37,8 +36,8 @@ class Reference:
     baseline: Baseline
 
     @classmethod
-    def from_rows(cls, rows: Rows, segments: Sequence[str] = (), features: Sequence[str] = ()) -> "Reference":
-        """Summarise one or more rows, every one with a known label. The names are of their columns."""
+    def from_rows(cls, rows: Rows, baseline: Baseline | None = None) -> "Reference":
+        """Summarise one or more rows, every one with a known label."""
         assert rows.labels is not None
         spans = _block_span_of_each(_times_of(rows), _blocks_for(rows))
         counts = LabelledCounts.from_periods(rows.scores, rows.labels, *spans, rows.weights)
@@ -50,8 +49,9 @@ class Reference:
         sums = (np.bincount(cells, column, np.prod(shape)) for column in (counts.positives, counts.negatives))
         band_positives, band_negatives = (column.reshape(shape).astype(float) for column in sums)
         spans_ms = np.c_[starts, counts.ends_ms[first]].astype(float)
-        baseline = Baseline.from_rows(rows, segments, features)
-        return cls(positives, negatives, spans_ms, band_positives, band_negatives, *_counted(rows), baseline)
+        return cls(
+            positives, negatives, spans_ms, band_positives, band_negatives, *_counted(rows), baseline or Baseline()
+        )
 
     @property
     def rows(self) -> int:

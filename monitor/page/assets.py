@@ -12,7 +12,7 @@ from monitor.page.numbers import encoded
 
 _STATIC = Path(__file__).with_name("static")
 # They share one scope, and the last starts the page.
-_SCRIPTS = "dom words place source fleet plots timeline charts scores tables model main"
+_SCRIPTS = "dom words place source fleet plots timeline charts scores tables causes model main"
 # plotly.js styles its elements inline.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
 

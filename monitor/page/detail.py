@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from core.bins import BIN_LOGITS, Floats, logit, sigmoid
+from core.causes.asking import explained
 from core.cells import Cells
 from core.charts import ScoreAxis, reliability_of_histograms, reliability_of_labels, spaced
 from core.checks.reading import Reading
@@ -27,9 +28,11 @@ def detail(
     realized: Realized | None = None,
 ) -> dict[str, Any]:
     """`realized` is of a later window than the evaluation knew of."""
-    realized = realized or evaluation.latest_realized
+    realized, readings = realized or evaluation.latest_realized, list(readings)
+    evaluation = evaluation if evaluation.explanation else explained(evaluation, readings)
     return {
         "evaluation": evaluation.to_json(),
+        "explanation": evaluation.explanation and evaluation.explanation.to_json(),
         "checks": [reading.to_json() for reading in readings],
         "segments": [_segment(each) for each in segments],
         "realized": realized and {"end": iso_time(realized.end_ms), **realized.to_json()},
@@ -39,7 +42,9 @@ def detail(
 
 def _segment(evaluation: Evaluation) -> dict[str, Any]:
     whole = evaluation.to_json()
-    shown = {name: whole[name] for name in ("predictions", "status", "reason", "estimated") if name in whole}
+    shown = {
+        name: whole[name] for name in ("predictions", "status", "reason", "estimated", "corrected") if name in whole
+    }
     return {"segment": evaluation.series.segment, "value": evaluation.series.value} | shown
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
+from core.causes.asking import explain
 from core.checks.reading import CheckState, Reading
 from core.checks.track import Limits
 from core.evaluation import iso_time
@@ -60,7 +61,7 @@ class Incidents:
 
     def _open(self, version: str, firing: Sequence[Reading], now_ms: int) -> Event:
         since_ms = min(now_ms if each.since_ms is None else each.since_ms for each in firing)
-        event = self._event("fired", version, firing, since_ms, now_ms, {})
+        event = self._event("fired", version, firing, since_ms, now_ms, _causes(firing))
         self._memory.open[version] = _Incident(event.id, since_ms, [each.check for each in firing])
         self._memory.cooling_since_ms[version] = now_ms
         return event
@@ -87,6 +88,13 @@ class Incidents:
         }
         known = {name: value for name, value in data.items() if value is not None}
         return cloud_event(kind, self._model, version, now_ms, known | own)
+
+
+def _causes(firing: Sequence[Reading]) -> dict[str, Any]:
+    """Of the first check for which any can be named."""
+    explanations = filter(None, (each.evaluation and explain(each.evaluation, [each]) for each in firing))
+    found = [each.causes_json() for each in explanations]
+    return {"causes": next(filter(None, found), [])} if found else {}
 
 
 def _is_past_limit(reading: Reading) -> bool:

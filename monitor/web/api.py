@@ -6,8 +6,10 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from core.causes.asking import explain
 from core.checks.reading import Reading
 from core.evaluation import Evaluation
+from core.times import iso_time
 from monitor.history.api import firings_document, history_document
 from monitor.page.detail import detail
 from monitor.page.overview import overview
@@ -45,6 +47,20 @@ def _overview(asked: Asked) -> dict[str, Any]:
 
 def _model(asked: Asked) -> dict[str, Any]:
     return detail(*_current(asked.snapshot, parameters(asked.query, _SERIES)))
+
+
+def _causes(asked: Asked) -> dict[str, Any]:
+    chosen = parameters(asked.query, _SERIES, ["metric"])
+    evaluation, _, readings = _current(asked.snapshot, chosen)
+    if evaluation.scene is None:
+        raise Refusal(HTTPStatus.NOT_FOUND, f"model {evaluation.model!r} has no `segments` or `features`")
+    metric, known = chosen.get("metric"), evaluation.scene.explainable
+    metric = f"estimated_{metric}" if f"estimated_{metric}" in known else metric
+    if metric not in (None, *known):
+        raise Refusal(HTTPStatus.BAD_REQUEST, f"cannot explain {metric!r}: choose from {', '.join(known)}")
+    found = explain(evaluation, readings, metric)
+    assert found is not None
+    return {"end": iso_time(evaluation.end_ms), **found.to_json()}
 
 
 def _timeline(asked: Asked) -> dict[str, Any]:
@@ -87,7 +103,12 @@ def _past(state: Path, query: Query) -> tuple[list[dict[str, Any]], bool]:
 Answer = Callable[[Asked], dict[str, Any]]
 
 # The two are rationed apart, so that no search of the history keeps a reader from the models' health.
-OF_PRESENT: dict[str, Answer] = {"/api/status": _status, "/api/overview": _overview, "/api/model": _model}
+OF_PRESENT: dict[str, Answer] = {
+    "/api/status": _status,
+    "/api/overview": _overview,
+    "/api/model": _model,
+    "/api/causes": _causes,
+}
 OF_PAST: dict[str, Answer] = {
     "/api/timeline": _timeline,
     "/api/history": lambda asked: history_document(asked.state, asked.query),

@@ -1,7 +1,17 @@
 // One model: its verdict, and then a section for each question that a reader asks next.
 
 // Each takes { model, version, series, detail, timeline, place }, and gives its part of the page or nothing.
-const SECTIONS = [headlineTiles, timelineCard, checksCard, windowCharts, segmentsCard, incidentsCard, backtestCard];
+const SECTIONS = [
+  headlineTiles,
+  causesCard,
+  timelineCard,
+  checksCard,
+  windowCharts,
+  segmentsCard,
+  featuresCard,
+  incidentsCard,
+  backtestCard,
+];
 const MOST_REASONS = 4;
 
 function modelView(view, hasOthers) {
@@ -89,5 +99,6 @@ function headlineTiles({ detail: { evaluation, realized } }) {
     {},
     HEADLINE.map(ofMetric),
     tile(`Predictions in ${evaluation.window}`, count(evaluation.predictions), labelled, calibrator),
+    Object.entries(evaluation.absent ?? {}).map(([name, why]) => tile(metricName(name), "–", sentence(why))),
   );
 }

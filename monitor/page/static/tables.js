@@ -139,7 +139,7 @@ function segmentRow(each, metrics) {
     "tr",
     { "data-key": key },
     h("td.name", {}, each.segment),
-    nameCell(each.value || "(empty)"),
+    nameCell(each.value || "(empty)", each.corrected && h("small", {}, "calibration corrected by its labels")),
     h("td.number", {}, count(each.predictions)),
     estimates,
   );

@@ -10,7 +10,7 @@ const RANGES = [
 const MOST_DOTTED = 80;
 
 function metricsOn({ evaluation, realized }, chosen) {
-  const known = [...Object.keys(evaluation.estimated), ...Object.keys(realized?.metrics ?? {})];
+  const known = [evaluation.estimated, evaluation.absent, realized?.metrics].flatMap((each) => Object.keys(each ?? {}));
   return [...new Set([...HEADLINE, ...known, ...(chosen ? [chosen] : [])])];
 }
 
