@@ -44,7 +44,9 @@ def monitor_with_everything(broker: Broker, topic: str, folder: Path) -> Monitor
 def keep_page_open(monitor: Monitor, stop: threading.Event) -> None:
     view = f"model={MODEL}&version={VERSION}&window=5m"
     while True:
-        statuses = [monitor.status(f"/api/{path}") for path in ("overview", f"model?{view}", f"timeline?{view}")]
+        statuses = [
+            monitor.status(f"/api/{path}") for path in ("overview", f"model?{view}", f"timeline?{view}&metric=accuracy")
+        ]
         assert statuses == [200] * 3, statuses
         if stop.wait(PAGE_EVERY_S):
             return

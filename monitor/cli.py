@@ -12,6 +12,7 @@ from typer import Argument, Context, Option
 from core.errors import InputError
 from monitor import cli_options as options
 from monitor.cli_calibrate import ConfigPath, ModelName, calibrate, calibrators
+from monitor.cli_check import check
 from monitor.cli_history import history
 from monitor.config import DEFAULT_LISTEN, Config, build_config, load_config
 from monitor.signals import stop_on_signals
@@ -178,6 +179,7 @@ def backup(
     print(f"Backed up {loaded.state} to {destination}.")
 
 
+app.command()(check)
 app.command()(history)
 app.command()(calibrate)
 app.add_typer(calibrators, name="calibrators")

@@ -155,7 +155,10 @@ def _model(name: str, table: Any, folder: Path) -> Model:
     model = msgspec.structs.replace(model, metrics={key: each.beside(folder) for key, each in model.metrics.items()})
     if model.labels.topic and "label" not in table.get("predictions", {}):
         model = model.with_settings({"predictions": {"label": ""}})  # beside true labels, it is likely the decision
-    served = {"predictions": model.predictions.serving(name), "labels": model.labels.serving(name)}
+    served = {
+        "predictions": model.predictions.serving(name),
+        "labels": model.labels.serving(model.predictions.served_as or name),
+    }
     return msgspec.structs.replace(model, **served, reference=model.reference and _beside(folder, model.reference))
 
 

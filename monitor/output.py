@@ -22,6 +22,11 @@ def plain_table(columns: dict[str, list[str]], numbers: Collection[str] = ("rows
     return table
 
 
+def printable(text: str) -> str:
+    """So that a newline or a terminal's escape code in a name is shown, and not obeyed."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields where to write. A run that fails leaves any earlier file as it was."""

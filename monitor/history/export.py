@@ -18,7 +18,7 @@ from monitor.history.database import FILE_NAME, reading, require_other_file
 from monitor.history.flat import Columns, columns_of, flattened
 from monitor.history.reader import Reader
 from monitor.history.selection import Selection
-from monitor.output import plain_table, replacing
+from monitor.output import plain_table, printable, replacing
 
 Document = dict[str, Any]
 
@@ -108,7 +108,7 @@ def _show(documents: Sequence[Document], selection: Selection, limit: int | None
     rows = [_firing_cells(each) if "fired" in each else _evaluation_cells(each, metrics) for each in documents]
     console = Console(file=file)
     console.width = console.width if console.is_terminal else 400
-    console.print(plain_table({_escaped(heading): [_escaped(row[heading]) for row in rows] for heading in rows[0]}))
+    console.print(plain_table({printable(heading): [printable(row[heading]) for row in rows] for heading in rows[0]}))
     if len(rows) == limit:
         print(f"These are the newest {limit:,}; --limit shows more.", file=sys.stderr)
 
@@ -139,8 +139,3 @@ def _moment(time: str) -> str:
 
 def _pairs(mapping: dict[str, str]) -> str:
     return " ".join(f"{name}={value}" for name, value in mapping.items())
-
-
-def _escaped(text: str) -> str:
-    """So that a newline or a terminal's escape code in a name is shown, and not obeyed."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
