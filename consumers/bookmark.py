@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
@@ -22,6 +22,7 @@ class Bookmark:
     held: dict[int, Position] | None = None  # by partition, while the source is behind it; None before a first start
     clock: EventClock = field(default_factory=EventClock)
     gaps: Gaps = field(default_factory=Gaps)
+    in_batches: tuple[str, int] = "", 0  # the id of the workers' topic, and where to go on in it
 
     def see(self, partitions: Ints, times_ms: Ints | Floats) -> None:
         """Take in the partition and event time of each good row, in the order read."""
@@ -32,6 +33,10 @@ class Bookmark:
         start_ms = max(self.clock.newest_ms.get(number, 0), self.clock.now_ms or 0)
         self.gaps.begin(number, start_ms, time.time_ns() // 1_000_000)
 
+    def read_until(self, number: int) -> int:
+        """Where it has come further than the source, the offset of the next record that it needs."""
+        return self.held[number].offset if self.held and number in self.held else 0
+
     def positions(self, read: Mapping[int, Position]) -> dict[int, Position]:
         """The reader's own, from the source's."""
         held = (self.held or {}).items()
@@ -40,7 +45,7 @@ class Bookmark:
 
     def to_json(self, read: Mapping[int, Position]) -> dict[str, Any]:
         positions = None if self.held is None else self.positions(read)
-        return msgspec.to_builtins(Bookmark(self.topic, self.topic_id, positions, self.clock, self.gaps), str_keys=True)
+        return msgspec.to_builtins(replace(self, held=positions), str_keys=True)
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> "Bookmark":

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import threading
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -112,3 +113,10 @@ class Clients:
     def _note_error(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:  # the error before it gave the cause
             self.last_error = error
+
+
+def close_without_waiting(consumer: Consumer) -> None:
+    """Closing waits for a broker that may be gone, and nothing depends on it."""
+    closing = threading.Thread(target=consumer.close, daemon=True)
+    closing.start()
+    closing.join(2)

@@ -4,8 +4,9 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import partial
+from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message
 
@@ -28,6 +29,23 @@ _PRODUCER: Properties = {
     "topic.metadata.propagation.max.ms": 1_000,  # by default, a missing topic is waited for
     "topic.metadata.refresh.interval.ms": 5_000,  # and once made, goes unnoticed for five minutes
 }
+
+
+def letters_of(model: str, fetched: Fetched, rejects: Iterable[Reject]) -> Iterator[dict[str, Any]]:
+    """Each as `Producer.produce` takes it."""
+    for index, reason, fault in rejects:
+        message = fetched.messages[index]
+        about = {
+            "reason": reason,
+            "fault": fault[:_LONGEST_FAULT],
+            "model": model,
+            "topic": fetched.topic,
+            "partition": message.partition(),
+            "offset": message.offset(),
+            "timestamp": message.timestamp()[1],
+        }
+        ours = [(f"cbpe.{name}", str(value).encode(errors="backslashreplace")) for name, value in about.items()]
+        yield {"value": message.value(), "key": message.key(), "headers": [*(message.headers() or ()), *ours]}
 
 
 class DeadLetters:
@@ -53,20 +71,10 @@ class DeadLetters:
 
     def send(self, model: str, fetched: Fetched, rejects: Iterable[Reject]) -> None:
         settle = partial(self._settle, model, self._round)
-        for index, reason, fault in rejects:
-            message = fetched.messages[index]
-            about = {
-                "reason": reason,
-                "fault": fault[:_LONGEST_FAULT],
-                "model": model,
-                "topic": fetched.topic,
-                "partition": message.partition(),
-                "offset": message.offset(),
-                "timestamp": message.timestamp()[1],
-            }
+        for letter in letters_of(model, fetched, rejects):
             with self._lock:
                 self._in_flight[self._round] += 1
-            self._produce(message, about, settle)
+            self._produce(letter, settle)
 
     def poll(self) -> None:
         """Bring the counts up to date."""
@@ -86,12 +94,10 @@ class DeadLetters:
                     return
             self._wait(0.01)
 
-    def _produce(self, message: Message, about: Mapping[str, object], settle: Callable[..., None]) -> None:
-        ours = [(f"cbpe.{name}", str(value).encode(errors="backslashreplace")) for name, value in about.items()]
+    def _produce(self, letter: Mapping[str, Any], settle: Callable[..., None]) -> None:
         while True:
             try:
-                headers = [*(message.headers() or ()), *ours]
-                self._producer.produce(self.topic, message.value(), message.key(), headers=headers, on_delivery=settle)
+                self._producer.produce(self.topic, **letter, on_delivery=settle)
             except BufferError:
                 if not self._is_failing and len(self._producer):  # a topic that is merely slow is waited for
                     self._wait(0.01)

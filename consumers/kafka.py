@@ -13,7 +13,7 @@ import numpy as np
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from consumers.bookmark import Bookmark
-from consumers.clients import FIXED_FOR_CONSUMERS, Properties
+from consumers.clients import FIXED_FOR_CONSUMERS, Properties, close_without_waiting
 from consumers.cluster import Cluster, Partition
 from consumers.fetched import Fetched
 from consumers.places import Places
@@ -23,9 +23,9 @@ from core.errors import InputError
 log = logging.getLogger(__name__)
 
 _BATCH = 20_000
-_WAIT_S = 0.1
+WAIT_S = 0.1
 _RETRY_S = 1.0
-_STALLED_S = 10.0
+STALLED_S = 10.0
 
 
 @dataclass
@@ -75,26 +75,12 @@ class KafkaSource:
         """Read every partition but these, new ones included. Call it a few times a second."""
         self._stop_reading({*self.places.out_of_range})
         self._stop_reading(self.places.mend())
-        now_s = time.monotonic()
-        resting = {topic for topic, until_s in self._retry_s.items() if until_s > now_s} | self._unplaced_topics()
-        wanted = {p for p in self.positions if p[0] not in resting} - set(waiting) - self.places.out_of_range.keys()
-        self._stop_reading(self._reading - wanted)
-        # Unlike pause and resume, this says at which offset to go on.
-        if starting := wanted - self._reading:
-            self._consumer.incremental_assign([TopicPartition(*p, self.positions[p].offset) for p in starting])
-        self._reading = wanted
-        owing = {partition[0] for partition, lag in self.lag().items() if lag and partition in wanted}
-        self._heard_s = {topic: self._heard_s.get(topic, now_s) for topic in owing}
+        self._read_from(self._readable(waiting))
+        owing = {partition[0] for partition, lag in self.lag().items() if lag and partition in self._reading}
+        self._heard_s = {topic: self._heard_s.get(topic, time.monotonic()) for topic in owing}
 
     def poll(self) -> list[Fetched]:
-        messages = self._consumer.consume(_BATCH, _WAIT_S)
-        self.is_busy = len(messages) == _BATCH
-        if notices := [message for message in messages if message.error() is not None]:
-            messages = [message for message in messages if message.error() is None]
-        batches = [self._advance(fetched) for fetched in self._by_topic(messages)]
-        for notice in notices:
-            self._heed(notice)
-        return [fetched for fetched in batches if fetched.messages]
+        return self._take(self._consume(WAIT_S))
 
     def put_back(self, fetched: Fetched, reason: str) -> None:
         """Read a batch of the last poll again, a little later. No reader may have taken it."""
@@ -129,7 +115,7 @@ class KafkaSource:
             return fault
         if topic in self._unplaced_topics():
             return f"topic {topic!r}: where to start has not been found yet"
-        if time.monotonic() - self._heard_s.get(topic, np.inf) > _STALLED_S:
+        if time.monotonic() - self._heard_s.get(topic, np.inf) > STALLED_S:
             return f"topic {topic!r} has records that do not arrive" + (self._last_error and f": {self._last_error}")
         return next((reason for partition, reason in self._put_back.items() if partition[0] == topic), None)
 
@@ -141,11 +127,33 @@ class KafkaSource:
                 self._consumer.commit(offsets=offsets, asynchronous=True)
 
     def close(self) -> None:
-        """Closing waits for a broker that may be gone, and nothing depends on it."""
         self.cluster.close()
-        closing = threading.Thread(target=self._consumer.close, daemon=True)
-        closing.start()
-        closing.join(2)
+        close_without_waiting(self._consumer)
+
+    def _readable(self, waiting: Collection[Partition]) -> set[Partition]:
+        now_s = time.monotonic()
+        resting = {topic for topic, until_s in self._retry_s.items() if until_s > now_s} | self._unplaced_topics()
+        return {p for p in self.positions if p[0] not in resting} - set(waiting) - self.places.out_of_range.keys()
+
+    def _read_from(self, wanted: set[Partition]) -> None:
+        self._stop_reading(self._reading - wanted)
+        # Unlike pause and resume, this says at which offset to go on.
+        if starting := wanted - self._reading:
+            self._consumer.incremental_assign([TopicPartition(*p, self.positions[p].offset) for p in starting])
+        self._reading = wanted
+
+    def _consume(self, wait_s: float) -> list[Message]:
+        messages = self._consumer.consume(_BATCH, wait_s)
+        self.is_busy = len(messages) == _BATCH
+        return messages
+
+    def _take(self, messages: list[Message]) -> list[Fetched]:
+        if notices := [message for message in messages if message.error() is not None]:
+            messages = [message for message in messages if message.error() is None]
+        batches = [self._advance(fetched) for fetched in self._by_topic(messages)]
+        for notice in notices:
+            self._heed(notice)
+        return [fetched for fetched in batches if fetched.messages]
 
     def _unplaced_topics(self) -> set[str]:
         return {bookmark.topic for bookmark in self.places.unplaced}

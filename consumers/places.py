@@ -28,9 +28,9 @@ class Places:
         self.unplaced: dict[Bookmark, tuple[int, str]] = {}  # with the reach and leader of each
         self.out_of_range: dict[Partition, float] = {}  # since when
         self.runs: defaultdict[Partition, deque[Run]] = defaultdict(partial(deque, maxlen=_RUNS_KEPT))
-        self._already_read: dict[Partition, range] = {}  # ahead of the position, in a topic that was made again
+        self.already_read: dict[Partition, range] = {}  # ahead of the position, in a topic that was made again
         self._cluster, self._consumer, self._seeker = cluster, consumer, Seeker(consumer)
-        self._topic_ids: dict[str, str] = {}
+        self.topic_ids: dict[str, str] = {}
         self._watched_ends: dict[Partition, int] = {}  # the last seen, unless an outage has come since
         self._newest_ms: dict[str, int] = {}  # by topic, at a first start
 
@@ -44,10 +44,10 @@ class Places:
         if not self._cluster.reachable or topic not in listings or (bookmark.held is None and leader not in listings):
             return
         if bookmark.held is None:
-            bookmark.held = self._first_positions(topic, reach_ms, leader)
+            bookmark.held = self.first_positions(topic, reach_ms, leader)
         else:
             bookmark.held = self._resumed(bookmark, bookmark.held, listings[topic])
-        bookmark.topic_id = self._topic_ids[topic] = listings[topic].topic_id
+        bookmark.topic_id = self.topic_ids[topic] = listings[topic].topic_id
         for number, at in bookmark.held.items():
             self.positions[topic, number] = min(at, self.positions.get((topic, number), at), key=lambda at: at.offset)
         self.bookmarks[topic].append(bookmark)
@@ -64,7 +64,7 @@ class Places:
             for bookmark in list(self.unplaced):
                 self.place(bookmark)
             for topic, listing in survey.listings.items():
-                if _differ(self._topic_ids.get(topic, ""), listing.topic_id):
+                if differ(self.topic_ids.get(topic, ""), listing.topic_id):
                     renewed |= self._renew(topic, listing)
             self._add(survey.ends.keys() - self.positions.keys())
             for partition, since_s in list(self.out_of_range.items()):
@@ -83,19 +83,19 @@ class Places:
     def outdated_topics(self) -> list[str]:
         """Those that were made again, and whose positions are still in the old logs."""
         listings = self._cluster.survey.listings
-        return [t for t, listing in listings.items() if _differ(self._topic_ids.get(t, ""), listing.topic_id)]
+        return [t for t, listing in listings.items() if differ(self.topic_ids.get(t, ""), listing.topic_id)]
 
     def without_repeats(self, fetched: Fetched) -> Fetched:
         topic = fetched.topic
-        repeats = {p[1]: offsets for p, offsets in self._already_read.items() if p[0] == topic}
+        repeats = {p[1]: offsets for p, offsets in self.already_read.items() if p[0] == topic}
         if not repeats:
             return fetched
         for number, offsets in repeats.items():
             if (runs := self.runs[topic, number]) and runs[-1].first_offset >= offsets.stop:
-                del self._already_read[topic, number]
+                del self.already_read[topic, number]
         return Fetched.of(topic, [m for m in fetched.messages if m.offset() not in repeats.get(m.partition() or 0, ())])
 
-    def _first_positions(self, topic: str, reach_ms: int, leader: str) -> dict[int, Position]:
+    def first_positions(self, topic: str, reach_ms: int, leader: str) -> dict[int, Position]:
         """Where a reader with no state starts: this far before the newest records of the topic `leader`."""
         ends = self._cluster.survey.ends
         if leader not in self._newest_ms:
@@ -108,7 +108,7 @@ class Places:
         topic = bookmark.topic
         added = self._seeker.beginnings([(topic, number) for number in listing.partitions if number not in stored])
         kept = {number: at for number, at in stored.items() if number in listing.partitions}
-        if _differ(bookmark.topic_id, listing.topic_id):
+        if differ(bookmark.topic_id, listing.topic_id):
             kept = {number: self._seeker.in_new_log((topic, number), at)[0] for number, at in kept.items()}
             log.warning("topic %r was made again while it was not being read; reading the new one", topic)
             for number in kept:
@@ -130,8 +130,8 @@ class Places:
         for partition, (at, already_read) in new.items():
             self.positions[partition] = at
             if already_read:
-                self._already_read[partition] = already_read
-        self._topic_ids[topic] = listing.topic_id
+                self.already_read[partition] = already_read
+        self.topic_ids[topic] = listing.topic_id
         for bookmark in self.bookmarks[topic]:
             bookmark.topic_id = listing.topic_id
         return set(old)
@@ -162,12 +162,12 @@ class Places:
 
     def _forget(self, partition: Partition) -> None:
         """Its offsets have started again, so none that is kept means anything."""
-        for by_partition in self.positions, self.runs, self.out_of_range, self._already_read:
+        for by_partition in self.positions, self.runs, self.out_of_range, self.already_read:
             by_partition.pop(partition, None)
         for bookmark in self.bookmarks[partition[0]]:
             (bookmark.held or {}).pop(partition[1], None)
         self.rewound.add(partition)
 
 
-def _differ(topic_id: str, other: str) -> bool:
+def differ(topic_id: str, other: str) -> bool:
     return bool(topic_id and other) and topic_id != other

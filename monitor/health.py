@@ -7,6 +7,7 @@ from typing import NamedTuple
 from consumers.dead_letters import DeadLetters
 from consumers.kafka import KafkaSource
 from consumers.validation import Reason
+from consumers.workers.relayed import RelayedSource
 from core.checks.reading import Reading
 from monitor.board import Board
 from monitor.calibrator_watch import CalibratorWatch
@@ -65,6 +66,15 @@ HELP = {
     "cbpe_kafka_up": "Whether every topic can be read.",
     "cbpe_kafka_lag_records": "Offsets not yet read. Absent while the topic cannot be read.",
     "cbpe_kafka_lost_records_total": "Offsets that were deleted before they were read.",
+    "cbpe_workers_up": "Whether workers report on every partition of the topic, and pass on its records.",
+    "cbpe_workers_mismatch": "Whether workers decoded the topic's latest records under other settings.",
+    "cbpe_workers_bypassed_total": "Records that the monitor decoded itself, for lack of a batch that it could use.",
+    "cbpe_worker_up": "Whether this worker is in its group and its last transaction worked.",
+    "cbpe_worker_partitions": "Source partitions that this worker has.",
+    "cbpe_worker_records_total": "Source records that this worker has passed on.",
+    "cbpe_worker_batch_bytes_total": "Bytes of the batches that this worker has written.",
+    "cbpe_worker_lag_records": "Offsets of this worker's partitions that it has yet to pass on.",
+    "cbpe_worker_attempts_total": "This worker's attempts at a transaction, by outcome.",
     "cbpe_last_refresh_timestamp_seconds": "When the gauges were last brought up to date.",
 }
 _JOIN_COUNTERS = {
@@ -147,6 +157,10 @@ def _of_kafka(source: KafkaSource, topics: set[str]) -> Iterator[Sample]:
         yield Sample("cbpe_kafka_lost_records_total", {"topic": topic}, source.lost[topic])
         if source.cluster.can_read(topic):
             yield Sample("cbpe_kafka_lag_records", {"topic": topic}, lag)
+        if isinstance(source, RelayedSource):
+            yield Sample("cbpe_workers_up", {"topic": topic}, source.fault_of_workers(topic) is None)
+            yield Sample("cbpe_workers_mismatch", {"topic": topic}, source.is_mismatched(topic))
+            yield Sample("cbpe_workers_bypassed_total", {"topic": topic}, source.own_records[topic])
 
 
 def _of_check(reading: Reading) -> Iterator[Sample]:

@@ -146,7 +146,7 @@ class LiveModel:
         clock, waiting = self.feed.clock, set[Partition]()
         if self.is_join_due:  # the commit that would make room is failing
             return {(feed.topic, number) for feed in self.feeds for number in feed.clock.newest_ms}
-        if sum(window.waiting_bytes for window in self.engine.windows.values()) > _MOST_WAITING_BYTES:
+        if self.engine.waiting_bytes > _MOST_WAITING_BYTES:
             waiting |= {(self.feed.topic, number) for number in clock.ahead()}
         if self.label_feed and self.joiner and self.joiner.is_far_ahead:
             newest_ms = self.label_feed.clock.newest_ms

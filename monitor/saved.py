@@ -26,8 +26,8 @@ class SavedModel:
 
     def stored(self, source: KafkaSource) -> dict[str, Parts]:
         """All but the join's parts, which come from the job that `begin_join` gives for the same commit."""
+        self._count_latest()
         live, engine = self.live, self.live.engine
-        engine.review(live.label_time(engine.now_ms or 0))
         # Until a prediction has carried a label, it makes no difference where one would be.
         meaning = live.feed.meaning | (self._own_label if engine.expects_labels and not live.joiner else {})
         summary = {
@@ -56,6 +56,9 @@ class SavedModel:
     def open_tables(self) -> None:
         if self.live.joiner:
             self.live.joiner.open(self._state.database, self.key)
+
+    def _count_latest(self) -> None:
+        self.live.engine.review(self.live.label_time(self.live.engine.now_ms or 0))
 
     def _restore(self, parts: dict[str, bytes]) -> None:
         live, summary = self.live, dict[str, Any](json.loads(parts["model"]))
