@@ -1,0 +1,1 @@
+"""`check`: what `run` would make of the topics, and which settings would do better. It changes nothing."""
