@@ -1,12 +1,15 @@
 """Sparse counts by integer key. They are immutable, add and subtract exactly, and pack into a few bytes a key."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from core.bins import Floats, Ints, Mask
+
+_MANY_KEYS = 100_000
+_MOST_DENSE_VALUES = 2**25
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +42,19 @@ class Counts:
         order = np.argsort(keys, kind="stable")  # which merges sorted runs
         starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
         return cls(keys[order[starts]], np.add.reduceat(values[:, order], starts, axis=1))
+
+    @classmethod
+    def running_total(cls, parts: Iterable["Counts"], measures: int) -> "Counts":
+        """For parts too large to hold at once. Adding in place is several times as fast as merging each."""
+        small, dense = cls.empty(measures), None
+        for part in parts:
+            if len(part) < _MANY_KEYS or part.keys[-1] >= _MOST_DENSE_VALUES // measures:
+                small += part
+                continue
+            dense = np.zeros((measures, _MOST_DENSE_VALUES // measures)) if dense is None else dense
+            for sums, values in zip(dense, part.values, strict=True):
+                np.add.at(sums, part.keys, values)
+        return small if dense is None else small + cls(keys := np.flatnonzero(dense[0]), dense[:, keys])
 
     def __len__(self) -> int:
         return len(self.keys)

@@ -97,7 +97,8 @@ class Window:
         return sum((pane.counts() for pane in panes), Counts.empty(self._measures))
 
     def _recount(self) -> None:
-        self.total = self._sum(self._covered).occupied()
+        panes = (self._panes[index].counts() for index in self._covered if index in self._panes)
+        self.total = Counts.running_total(panes, self._measures).occupied()
 
     def _change_total(self, change: Counts) -> None:
         if not len(change):

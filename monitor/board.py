@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from math import inf
 from typing import NamedTuple
 
 from core.counts import Counts
@@ -19,8 +20,9 @@ from monitor.live import LiveModel
 
 log = logging.getLogger(__name__)
 
-_BUDGETS_S = 0.35, 0.15  # of each refresh, for whole versions and for segments
-_BUDGETS_WHEN_BUSY_S = 0.15, 0.005
+# Of each refresh: for whole versions, for segments that have no gauges yet, as after a restart, and for other segments.
+_BUDGETS_S = 0.35, 0.9, 0.15
+_BUDGETS_WHEN_BUSY_S = 0.15, 0.1, 0.005
 _SEGMENTS_EVERY_S = 2.0
 _LOG_LABELS_EVERY_S = 600.0
 
@@ -63,8 +65,12 @@ class Board:
         made_s = {key: made.at_s for key, made in self._made.items() if made.inputs != inputs[key]}
         stale = [key for key in inputs if key not in self._made] + sorted(made_s, key=made_s.__getitem__)
         rested_s = time.monotonic() - _SEGMENTS_EVERY_S
-        rested = (key for key in stale if key not in made_s or made_s[key] <= rested_s)
-        queues = [key for key in stale if not key[1].segment], [key for key in rested if key[1].segment]
+        segments = [key for key in stale if key[1].segment]
+        new, rested = (
+            [key for key in segments if key not in made_s],
+            [key for key in segments if made_s.get(key, inf) <= rested_s],
+        )
+        queues = [key for key in stale if not key[1].segment], new, rested
         for queue, budget_s in zip(queues, _BUDGETS_WHEN_BUSY_S if is_busy else _BUDGETS_S, strict=True):
             deadline_s = time.monotonic() + budget_s
             for key in queue:
@@ -83,8 +89,11 @@ class Board:
         live.custom.keep_only(existing)
         for name in engine.windows:
             rejection, digests = live.rejection(name), self._digests_of(live, name, versions)
+            gaps = {
+                segment: live.model.gap(Series("", segment), name) for segment in {each.segment for each in existing}
+            }
             for series in (series for series in existing if series.version in learned):
-                marks = period, live.model.gap(series, name), digests[series.version], *learned[series.version]
+                marks = period, gaps[series.segment], digests[series.version], *learned[series.version]
                 yield (live, series, name), _Inputs(rejection, (*marks, live.custom.mark(series, name)))
 
     def _digests_of(self, live: LiveModel, window: str, versions: Collection[str]) -> dict[str, int]:

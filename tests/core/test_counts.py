@@ -1,6 +1,7 @@
 from collections import Counter
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -53,3 +54,15 @@ def test_a_pane_stored_after_every_addition_keeps_every_count_in_few_chunks():
         (pane,) = restored_panes(stored_panes({-7: pane}, "window"), "window", 1).values()
     assert plain(pane.counts()) == Counter(batches.ravel().tolist())
     assert 1 < len(pane.packed()) <= 6
+
+
+@pytest.mark.parametrize("measures", [1, 3])
+def test_every_way_of_summing_agrees(measures, monkeypatch):
+    monkeypatch.setattr("core.counts._MANY_KEYS", 30)
+    monkeypatch.setattr("core.counts._MOST_DENSE_VALUES", 900)
+    rng = np.random.default_rng(0)
+    sizes = [(rng.integers(1, 80), rng.choice([200, 2000])) for _ in range(20)]
+    parts = [Counts.of(rng.integers(top, size=n), rng.integers(1, 9, (measures, n)) / 1) for n, top in sizes]
+    expected = Counts.of(np.concatenate([each.keys for each in parts]), np.hstack([each.values for each in parts]))
+    for found in Counts.total(parts, measures), Counts.running_total(parts, measures):
+        assert (found.keys.tolist(), found.values.tolist()) == (expected.keys.tolist(), expected.values.tolist())
