@@ -64,9 +64,9 @@ class Examiner:
             return _flag(drifted, evaluations[0])
         if (newest := next((each for each in evaluations if each.status != Status.NO_DATA), None)) is None:
             return Lacking(CheckState.NO_DATA, f"the {evaluations[-1].window} window holds no predictions")
-        if check.metric == NO_ESTIMATE:
-            return _flag(newest.withheld is not None, newest)
         chosen = _ample({each: each.predictions for each in evaluations})
+        if check.metric == NO_ESTIMATE:
+            return _no_estimate(check, newest, max(evaluations, key=lambda each: each.predictions))
         if check.metric != SCORE_DRIFT and (withheld := newest.withheld or chosen.withheld):
             return Lacking(CheckState.CANNOT_ESTIMATE, withheld.reason)
         if chosen.predictions < check.min_rows:
@@ -150,6 +150,13 @@ def start_ms(evidence: Evidence) -> int:
 def _ample(rows: Mapping[Evaluation, int]) -> Evaluation:
     """The shortest window with rows enough to show a small change, or else the fullest."""
     return next((each for each in rows if rows[each] >= AMPLE_ROWS), None) or max(rows, key=rows.__getitem__)
+
+
+def _no_estimate(check: Check, newest: Evaluation, fullest: Evaluation) -> Evidence | Lacking:
+    """A few stray rows are not traffic. Rejected records are in no window's count."""
+    if newest.withheld and newest.status != Status.MOSTLY_REJECTED and fullest.predictions < check.min_rows:
+        return _too_few(check, fullest, fullest.predictions, "predictions")
+    return _flag(newest.withheld is not None, newest)
 
 
 def _flag(is_set: bool, evaluation: Evaluation) -> Evidence:

@@ -8,7 +8,7 @@ from math import hypot, inf
 
 from msgspec import Struct
 
-from core.checks.evidence import AMPLE_ROWS, Evidence, Level, start_ms
+from core.checks.evidence import AMPLE_ROWS, WINDOW_Z, Evidence, Level, start_ms
 from core.checks.settings import FLAGS, Check
 from core.durations import duration_ms
 
@@ -33,6 +33,18 @@ class Limits(Struct, frozen=True):
         too_high, too_low = too_high * (self.floor != check.floor), too_low * (self.ceiling != check.ceiling)
         return level.value - hypot(level.below, too_low), level.value + hypot(level.above, too_high)
 
+    def is_breached(self, level: Level, check: Check) -> bool:
+        return not self.hold(*reversed(self.interval(level, check)))
+
+    def has_recovered(self, breach: Evidence, newer: Evidence, check: Check) -> bool:
+        """Whether the newer rows are surely better than the breach's, and are more than halfway back to the limit."""
+        old, new, (below, above) = breach.level.value, newer.level.value, newer.sampling
+        if newer.end_ms < breach.end_ms or self.is_breached(newer.level, check):
+            return False
+        if self.floor is not None and old < self.floor:
+            return new - WINDOW_Z * below > old and new > (old + self.floor) / 2
+        return self.ceiling is not None and new + WINDOW_Z * above < old and new < (old + self.ceiling) / 2
+
     def hold(self, low: float, high: float) -> bool:
         """Whether `low` is on the right side of the floor, and `high` of the ceiling."""
         return low >= (-inf if self.floor is None else self.floor) and high <= (
@@ -56,9 +68,7 @@ class Track(Struct, omit_defaults=True):
         if self.incident:  # with fewer rows the value must be further inside, or noise would clear it
             is_turning = self.incident.hold(value - below - check.margin, value + above + check.margin)
         else:
-            is_turning = not limits.hold(*reversed(limits.interval(evidence.level, check))) and not self._is_over(
-                evidence
-            )
+            is_turning = limits.is_breached(evidence.level, check) and not self._is_over(evidence)
         if not is_turning:
             self.interrupt()
             return

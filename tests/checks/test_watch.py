@@ -101,7 +101,7 @@ def test_an_incident_survives_a_restart_unless_its_limit_changed(firing, tmp_pat
 def test_a_long_window_does_not_reopen_an_incident_that_is_over(firing):
     firing.run(40, step_s=300, **HARDER)
     assert changes(firing.run(15, step_s=300)) == [False]
-    assert not firing.run(20, 1, step_s=300) and firing.reading().window == "1h"
+    assert not firing.run(20, 0.2, step_s=300) and firing.reading().window == "1h"
 
 
 def test_nothing_fires_while_catching_up(tmp_path):
@@ -109,6 +109,43 @@ def test_nothing_fires_while_catching_up(tmp_path):
     assert not world.run(20, step_s=300, may_fire=False, **HARDER) + world.run(5, step_s=300, may_fire=False)
     assert not world.run(5, step_s=300) + world.run(20, step_s=300, may_fire=False, **HARDER)
     assert changes(world.run(1, **HARDER)) == [True]
+
+
+def test_a_fall_that_is_over_does_not_fire_from_a_long_window(tmp_path):
+    world = World(tmp_path)
+    world.run(40, 3, step_s=1200, may_fire=False, **HARDER)
+    assert (world.reading().state, world.reading().window) == ("pending", "1h")
+    assert not world.run(20, 3, step_s=1200, may_fire=False) + world.run(1, 3)
+    assert (world.reading().state, world.reading().window) == ("ok", "5m")
+    assert changes(world.run(10, 3, step_s=300, **HARDER)) == [True] and world.reading().window == "1h"
+
+
+def test_stray_rows_neither_page_nor_end_an_incident(tmp_path):
+    world = World(tmp_path)
+    world.run(10, step_s=300, **HARDER)
+    assert not world.run(5, 0, step_s=300) + world.run(1, 0.1, version="typo") + world.run(10, 0, step_s=300)
+    assert world.reading().is_firing and world.reading("no_estimate", "typo").state == "no_data"
+
+
+def test_a_version_that_runs_in_batches_beside_another_is_judged(tmp_path):
+    checks = {"low": {"metric": "accuracy", "floor": 0.87, "hold": "10m"}}
+    world = World(tmp_path, reference_rows=0, assume_calibrated=True, windows=["5m", "1h"], checks=checks)
+
+    def online(minutes, version="online"):
+        return changes(world.run(minutes, 1, step_s=300, version=version, separation=3), "low")
+
+    def batch():
+        return changes(world.run(1, 50, version="batch", **HARDER), "low") + online(20)
+
+    assert batch() + batch() + batch() == [True]
+    assert online(5, "new") == [False]
+    assert batch() == [True] and online(30) == [False]
+
+
+def test_an_incident_of_a_version_that_is_gone_after_a_restart_is_cleared(firing, tmp_path):
+    world = World(tmp_path, **ACCURACY)
+    world.model.watch.restore(firing.model.watch.stored())
+    assert changes(world.run(1, version="2")) == [False]
 
 
 def test_too_few_rows_and_stopped_traffic_are_no_data(tmp_path):
