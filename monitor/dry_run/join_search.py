@@ -46,12 +46,12 @@ def search(
     slices = -(-found.offsets // max(1, min(_LONGEST_SLICE, fitting, limits.searched // _FEWEST_SLICES)))
     lacking, any_id, leads, oldest_ms = np.unique(ids[0]), np.concatenate(ids), deque[int](), {}
     for place in _turns(slices, leads):
-        if found.searched >= limits.searched or time.monotonic() > deadline_s or not len(lacking):
-            break
         ranges = {
             number: each[len(each) * (slices - place - 1) // slices : len(each) * (slices - place) // slices]
             for number, each in sample.held.items()
         }
+        if found.searched + count_of(ranges) > limits.searched or time.monotonic() > deadline_s or not len(lacking):
+            break
         messages, is_whole = sampler.read(topic, ranges, deadline_s)
         found.searched += count_of(ranges) if is_whole else len(messages)
         if is_whole:

@@ -45,7 +45,7 @@ def better_scores(draft: Draft, probe: Probe) -> list[Draft]:
         for candidate in _candidates(envelope, taken, is_known or envelope.source(PREDICTIONS).preset == _preset(draft))
     ]
     ranked = sorted((each for each in trials if each and each.share > _FEW), key=lambda each: each.merit, reverse=True)
-    ranked = [each for each in ranked if each.merit[:2] == ranked[0].merit[:2]]  # class labels are no rival to scores
+    ranked = [each for each in ranked if each.merit[:3] == ranked[0].merit[:3]]  # the others are no real rivals
     drafts = [_filtered(each.draft, probe) if each.share < _NEARLY_ALL else each.draft for each in ranked[:5]]
     is_better = drafts and scored_share(probe.decode(drafts[0], PREDICTIONS)) > share + 0.05
     return drafts if is_better else []

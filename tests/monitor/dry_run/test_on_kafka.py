@@ -1,10 +1,12 @@
 import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions
+from confluent_kafka.admin import AclOperation, ResourceType
 
 from monitor.config import build_config
 from monitor.dry_run.command import dry_run
 from monitor.dry_run.sampling import Limits
 from tests.harness.broker import Broker
+from tests.harness.secured import SecuredBroker
 
 pytestmark = pytest.mark.kafka
 
@@ -36,3 +38,18 @@ def test_nothing_is_committed_created_sent_or_stored(tmp_path, tmp_path_factory,
         assert not broker.admin.list_consumer_groups().result().valid
         asked = [ConsumerGroupTopicPartitions("cbpe-monitor")]
         assert not broker.admin.list_consumer_group_offsets(asked)["cbpe-monitor"].result().topic_partitions
+
+
+def test_a_secured_cluster_needs_only_the_right_to_read_the_topic(tmp_path, capsys):
+    def check(**login):
+        model = {"assume_calibrated": True, "predictions": {"topic": topic}}
+        config = build_config({"kafka": broker.login | login, "models": {"churn": model}}, tmp_path)
+        return dry_run(config, Limits(100, 100, 60), {}), capsys.readouterr().out
+
+    with SecuredBroker(tmp_path) as broker:
+        broker.start().send(topic := broker.create_topic(), [{"score": 0.3}] * 5)
+        broker.allow(AclOperation.READ, ResourceType.TOPIC, topic)
+        works, text = check(**{"sasl.password": "hunter2"})
+        assert not works and "the login was refused" in text and "hunter2" not in text
+        works, text = check()
+        assert works and "5 rows read" in text, text
