@@ -31,7 +31,7 @@ def better_labels(draft: Draft, probe: Probe) -> Draft | None:
         is_known = is_recognized(envelope, LABELS, taken)
         if not (is_known or envelope.model.labels.preset == draft.model.labels.preset):
             continue
-        own = envelope.model.labels.label
+        own = envelope.model.labels.label or ""
         paths = [each for each in taken.paths(envelope.model.labels, False) if not _NO_LABEL.search(words_of(each))]
         with_id = _with_id(envelope, taken)
         for path in dict.fromkeys([own, *sorted(paths, key=_likeness, reverse=True)[:_MOST_TRIED]]):
