@@ -25,6 +25,7 @@ def day_gauges(scrape: Scrape) -> tuple[float, float, float]:
 def time_restart(monitor: Monitor) -> None:
     wanted = (len(scale.COUNTRIES) + 1) * len(WINDOWS)
     before = monitor.start().scrape_when(lambda scrape: scale.estimated_windows(scrape) == wanted, every_s=1)
+    time.sleep(32)  # the segments' gauges are stored with the next commit
     monitor.kill()
     started_s = time.monotonic()
     monitor.start().scrape_when(lambda scrape: len(scrape.samples("cbpe_estimated_accuracy")) == len(WINDOWS))

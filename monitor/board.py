@@ -15,6 +15,7 @@ from core.counts import Counts
 from core.evaluation import Evaluation, Status, Withheld
 from core.labels.diagnosis import Diagnosis, LabelStatus
 from core.series import Series
+from monitor import last_segments
 from monitor.calibrator_store import describe, now_ms
 from monitor.live import LiveModel
 
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 _BUDGETS_S = 0.35, 0.9, 0.15
 _BUDGETS_WHEN_BUSY_S = 0.15, 0.1, 0.005
 _SEGMENTS_EVERY_S = 2.0
+_STORE_SEGMENTS_EVERY_S = 30.0
 _LOG_LABELS_EVERY_S = 600.0
 
 _Key = tuple[LiveModel, Series, str]
@@ -44,6 +46,8 @@ class Board:
     def __init__(self, models: Sequence[LiveModel]) -> None:
         self._models = models
         self._made: dict[_Key, _Made] = {}
+        self._recalled: dict[_Key, Evaluation] | None = None  # from before a restart, each until it is made anew
+        self._stored_s = -inf
         self._digests: dict[tuple[LiveModel, str], tuple[Counts, dict[str, int]]] = {}
         self._logged_s: dict[tuple[str, LabelStatus], float] = {}
         self._incomplete_since_s: dict[str, float] = {}
@@ -51,7 +55,7 @@ class Board:
 
     @property
     def evaluations(self) -> tuple[Evaluation, ...]:
-        return tuple(made.evaluation for made in self._made.values())
+        return *(made.evaluation for made in self._made.values()), *(self._recalled or {}).values()
 
     def by_model(self) -> defaultdict[LiveModel, list[Evaluation]]:
         found = defaultdict[LiveModel, list[Evaluation]](list)
@@ -77,7 +81,18 @@ class Board:
                 self._evaluate(key, inputs[key])
                 if time.monotonic() > deadline_s:
                     break
+        self._recall(inputs.keys() - self._made.keys())
         self._diagnose()
+
+    def _recall(self, unmade: Collection[_Key]) -> None:
+        if self._recalled is None:
+            stored = ((live, last_segments.unpacked(live.name, live.last_segments)) for live in self._models)
+            self._recalled = {(live, each.series, each.window): each for live, found in stored for each in found}
+        self._recalled = {key: each for key, each in self._recalled.items() if key in unmade}
+        if not unmade and time.monotonic() - self._stored_s > _STORE_SEGMENTS_EVERY_S:
+            self._stored_s = time.monotonic()
+            for live, evaluations in self.by_model().items():
+                live.last_segments = last_segments.packed(each for each in evaluations if each.series.segment)
 
     def _inputs_of(self, live: LiveModel) -> Iterator[tuple[_Key, _Inputs]]:
         """For each evaluation that can be made, values that change whenever it would."""

@@ -95,7 +95,9 @@ class Learner:
             if wants_refit:
                 progress.next_refit_ms, progress.refitted_on = clock_ms + refit_ms, blocks
         may_refit = wants_refit and name != OTHER_VERSIONS and self._supply.may_replace(name)
-        study = Study(version.layout, self._classes, stored, self._face_value, blocks, may_refit)
+        study = Study(
+            version.layout, self._classes, stored, self._face_value, blocks, may_refit, self._engine.correcting(name)
+        )
         progress.running = stored, submit(study)
 
     def _waits_ms(self, labelled_for_ms: int) -> tuple[int, int]:

@@ -69,6 +69,7 @@ class LiveModel:
         self.bad_labels = 0, ""  # within predictions: how many, and the fault of one
         self.has_changed = True
         self.is_catching_up = True
+        self.last_segments = b""  # their gauges, which the board keeps here
         self._near_ms = min(_NEAR_MS, *map(duration_ms, model.windows))
 
     @property

@@ -37,7 +37,12 @@ class SavedModel:
             "breakdowns": self._breakdowns(),
         }
         parts = {MEANING: json.dumps(meaning).encode(), "model": json.dumps(summary).encode()}
-        parts |= {"checks": live.model.watch.stored(), **engine.stored(), **live.recorder.stored()}
+        parts |= {
+            "segments": live.last_segments,
+            "checks": live.model.watch.stored(),
+            **engine.stored(),
+            **live.recorder.stored(),
+        }
         live.has_changed = False
         return {self.key: parts, self._outbox_key: live.outbox.stored()}
 
@@ -73,6 +78,7 @@ class SavedModel:
             log.warning("model %r has the new %s, which starts empty; all else is kept", live.name, added)
         live.model.watch.restore(parts["checks"], keeps_any=not changed)
         live.engine.restore(parts, keeps_decisions=not changed)
+        live.last_segments = b"" if changed else parts["segments"]
         live.recorder.restore(parts)
         if live.joiner:
             live.joiner.restore(parts)

@@ -1,6 +1,7 @@
 """The slow part of learning from labels. It reads only immutable things, so it can run in another thread."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from core.belief import Belief
 from core.bins import Floats
 from core.calibrator import Calibrator
+from core.causes.corrections import Corrections
 from core.cells import Layout
 from core.labels.history import Block, table_of
 from core.learning import DriftModel, Reference, Refit, refit
@@ -31,6 +33,7 @@ class Lesson:
     seen: Floats | None  # [scored class, bin]: the scores that have had labels
     refit: Refit | None
     blocks: tuple[Block, ...]  # the labels that it was learned from
+    corrections: Corrections = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +44,7 @@ class Study:
     face_value: Belief | None  # what serves while there is no calibrator, if the user allows it
     blocks: tuple[Block, ...]
     may_refit: bool
+    correct: Callable[[Belief], Corrections] | None = None  # for the segments
 
     def __call__(self) -> Lesson:
         fit, table = self.fit, table_of(self.blocks, self.layout)
@@ -50,4 +54,4 @@ class Study:
             attempt = refit(base, reference, table, self.classes, fit.seen_until_ms if fit else None)
         drift = None if base is None else DriftModel.fit(base, reference, table)
         seen = np.add(*table.histograms()) + fit.calibrator.seen.astype(float) if fit else None
-        return Lesson(fit, drift, seen, attempt, self.blocks)
+        return Lesson(fit, drift, seen, attempt, self.blocks, self.correct(base) if base and self.correct else {})
