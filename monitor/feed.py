@@ -10,13 +10,15 @@ import msgspec
 import numpy as np
 
 from consumers.bookmark import Bookmark
-from consumers.checked import Checked, Good
+from consumers.checked import Good
 from consumers.decoding.topic import Decoded, Reader
 from consumers.fetched import Fetched
 from consumers.kafka import KafkaSource, Progress
 from consumers.records import Reason
 from consumers.schema import Schema
-from core.bins import Floats, Ints, Mask
+from consumers.share import Passing, Rejection, Share, named_rejects, share_of
+from consumers.workers.batch import Batch, fingerprint, unpacked
+from core.bins import Ints, Mask
 from core.clock import EventClock
 from core.labels.join import Labels
 from core.rows import Rows
@@ -38,7 +40,7 @@ class Feed(Generic[Good]):
         self.rejected: Counter[str] = Counter()
         self.faults: dict[Reason, str] = {}  # the latest example of each kind of rejected record
         self.taken = self.filtered = 0  # messages that passed the filter, and that it left out
-        self._is_filtering, self._mismatch = bool(reader.schema.fields.conditions), ""
+        self.fingerprint, self._mismatch = fingerprint(reader), ""
         self._delays_ms: dict[int, int] = {}  # by partition: from the latest good row's event to its record
         self._barren: set[int] = set()  # partitions whose latest batch told no time
         self._logged_s: dict[Reason, float] = {}
@@ -66,20 +68,23 @@ class Feed(Generic[Good]):
     def attach(self, source: KafkaSource, reach_ms: int, leader: str) -> None:
         source.attach(self.bookmark, reach_ms, leader)
 
-    def decode(self, fetched: Fetched) -> Checked[Good]:
+    def decode(self, fetched: Fetched) -> Share[Good]:
         """Raises RegistryUnavailable, with nothing changed, where a schema cannot be had yet."""
         decoded, is_new = self._unread(fetched)
-        count, passing = len(fetched.messages) if is_new is None else int(np.count_nonzero(is_new)), None
-        if len(decoded.taken) + len(decoded.unsure) < count:
-            passing = fetched.tails if is_new is None else fetched.tails[is_new[fetched.tails]]
-        self._keep_time(decoded.checked, fetched, passing)
-        self._note_filtered(decoded, count)
-        self._note_rejects(decoded, fetched)
-        return decoded.checked
+        explains = not self.taken and not len(decoded.taken) and self._is_time_to_log(Reason.NONE)
+        return self._noted(share_of(self._reader, decoded, fetched, is_new, explains), fetched.numbers)
+
+    def share(self, arrival: Fetched | Batch) -> Share[Good] | None:
+        """None for a worker's batch of records that we had read before the source went back."""
+        if isinstance(arrival, Fetched):
+            return self.decode(arrival)
+        if self.bookmark.read_until(arrival.number) >= arrival.end.offset:
+            return None
+        return self._noted(unpacked(arrival.shares[self.fingerprint], self._reader), [arrival.number])
 
     def rejects(self, fetched: Fetched) -> Iterator[tuple[int, str, str]]:
-        """Of the batch just decoded, each bad message's place in it, reason and fault."""
-        return ((place, reason.name.lower(), fault) for place, reason, fault in self._unread(fetched)[0].rejects())
+        """Of the batch just decoded."""
+        return named_rejects(self._unread(fetched)[0])
 
     def follow(self, progress: Progress) -> None:
         """A steady flow of bad records has no time of its own, and would hold the stream's back for good."""
@@ -106,49 +111,42 @@ class Feed(Generic[Good]):
         is_new = fetched.are_from({number: at.offset for number, at in self.bookmark.held.items()})
         return decoded.among(is_new), is_new
 
-    def _keep_time(self, checked: Checked[Good], fetched: Fetched, passing: Ints | None) -> None:
-        """`passing` are records that tell how far each partition has come, where some were filtered out."""
-        good = slice(None) if len(checked.rows) == len(checked.reasons) else checked.reasons == Reason.NONE
-        messages, times_ms = checked.messages[good], checked.times_ms[good]
-        partitions = fetched.partitions[messages]
-        if self._is_filtering:
-            self._note_delays(fetched, partitions, messages, times_ms)
-        if passing is not None and self._delays_ms:
-            numbers, times = self._as_events(fetched, passing)
-            partitions, times_ms = np.concatenate([partitions, numbers]), np.concatenate([times_ms, times])
+    def _noted(self, share: Share[Good], numbers: list[int]) -> Share[Good]:
+        """`numbers` are those of the partitions that gave records."""
+        self._keep_time(share, numbers)
+        self.taken, self.filtered = self.taken + share.taken, self.filtered + share.filtered
+        if share.mismatch and not self.taken:
+            self._mismatch = share.mismatch
+            log.warning("model %r: %s", self.model, self.unmatched)
+        for rejection in share.rejections:
+            self._note_rejection(rejection)
+        return share
+
+    def _keep_time(self, share: Share[Good], numbers: list[int]) -> None:
+        partitions, times_ms = share.partitions, share.rows.times_ms
+        assert times_ms is not None
+        self._delays_ms |= share.delays_ms
+        if share.passing is not None and self._delays_ms:
+            partitions = np.concatenate([partitions, share.passing.partitions])
+            times_ms = np.concatenate([times_ms, self._as_events_ms(share.passing)])
         self.bookmark.see(partitions, times_ms)
         timed = set(np.bincount(partitions).nonzero()[0].tolist())
-        self._barren = self._barren.union(fetched.numbers) - timed
+        self._barren = self._barren.union(numbers) - timed
 
-    def _note_delays(self, fetched: Fetched, partitions: Ints, messages: Ints, times_ms: Floats) -> None:
-        lasts = np.full(partitions.max(initial=0) + 1, -1)
-        lasts[partitions] = np.arange(len(partitions))
-        for number, last in enumerate(lasts.tolist()):
-            if last >= 0:
-                self._delays_ms[number] = max(0, fetched.messages[messages[last]].timestamp()[1] - int(times_ms[last]))
-
-    def _as_events(self, fetched: Fetched, places: Ints) -> tuple[Ints, Any]:
+    def _as_events_ms(self, passing: Passing) -> Ints:
         """Others' messages have only the record's time, and our events may run well behind that."""
-        longest_ms, numbers = max(self._delays_ms.values()), fetched.partitions[places]
-        return numbers, fetched.times_ms(places) - [self._delays_ms.get(n, longest_ms) for n in numbers.tolist()]
+        longest_ms = max(self._delays_ms.values())
+        delays_ms = [self._delays_ms.get(number, longest_ms) for number in passing.partitions.tolist()]
+        return passing.times_ms - np.array(delays_ms, np.int64)
 
-    def _note_filtered(self, decoded: Decoded[Good], count: int) -> None:
-        self.taken += len(decoded.taken)
-        self.filtered += (filtered := count - len(decoded.taken) - len(decoded.unsure))
-        if filtered and not self.taken and self._is_time_to_log(Reason.NONE):
-            self._mismatch = decoded.mismatch()
-            log.warning("model %r: %s", self.model, self.unmatched)
-
-    def _note_rejects(self, decoded: Decoded[Good], fetched: Fetched) -> None:
-        for (place, reason, fault), count in decoded.summary():
-            name = reason.name.lower()
-            self.rejected[name] += count
-            self.faults[reason] = fault
-            if self._is_time_to_log(reason):
-                where = f"{self.topic} partition {fetched.partitions[place]} offset {fetched.messages[place].offset()}"
-                log.warning(
-                    "model %r rejected %s as %s (%d so far): %s", self.model, where, name, self.rejected[name], fault
-                )
+    def _note_rejection(self, rejection: Rejection) -> None:
+        name = rejection.reason.name.lower()
+        self.rejected[name] += rejection.records
+        self.faults[rejection.reason] = rejection.fault
+        if self._is_time_to_log(rejection.reason):
+            where = f"{self.topic} partition {rejection.partition} offset {rejection.offset}"
+            said = "model %r rejected %s as %s (%d so far): %s"
+            log.warning(said, self.model, where, name, self.rejected[name], rejection.fault)
 
     def _is_time_to_log(self, reason: Reason) -> bool:
         if is_time := time.monotonic() - self._logged_s.get(reason, -np.inf) > _LOG_EVERY_S:

@@ -9,6 +9,7 @@ from consumers.dead_letters import DeadLetters
 from consumers.fetched import Fetched
 from consumers.kafka import KafkaSource
 from consumers.registry.client import RegistryUnavailable
+from consumers.workers.relayed import RelayedSource
 from monitor.config import Config
 from monitor.live import LiveModel
 
@@ -25,7 +26,11 @@ class Intake:
         is_resuming = any(feed.bookmark.held is not None for model in models for feed in model.feeds)
         # Lag tools would otherwise see the two monitors' offsets by turns.
         group = {"group.id": f"{config.kafka.get('group.id', 'cbpe-monitor')}-standby"} if config.standby else {}
-        self.source = KafkaSource(config.kafka | group, self.readers, stop, is_resuming)
+        self.source = (
+            RelayedSource(config.kafka | group, self._fingerprints(), config.workers.topic, stop, is_resuming)
+            if config.workers
+            else KafkaSource(config.kafka | group, self.readers, stop, is_resuming)
+        )
 
     def attach(self) -> None:
         for model in self._models:
@@ -34,13 +39,18 @@ class Intake:
 
     def read(self) -> bool:
         """Hand out one poll's records. Returns whether some model's join is now due."""
-        batches = self.source.poll()
-        for fetched in batches:
+        topics = set[str]()
+        for fetched in self.source.poll():
+            topics.add(fetched.topic)
             try:
                 self._hand_out(fetched)
             except RegistryUnavailable as error:  # raised for the first reader, before anything has changed
                 self.source.put_back(fetched, str(error))
-        return any(model.is_join_due for fetched in batches for model in self.readers[fetched.topic])
+        for batch in self.source.poll_batches() if isinstance(self.source, RelayedSource) else ():
+            topics.add(batch.topic)
+            for model in self.readers[batch.topic]:
+                model.take(batch)
+        return any(model.is_join_due for topic in topics for model in self.readers[topic])
 
     def keep_time(self, reachable_for_ms: int) -> None:
         progress = self.source.progress()
@@ -58,6 +68,12 @@ class Intake:
 
     def close(self) -> None:
         self.source.close()
+
+    def _fingerprints(self) -> dict[str, set[str]]:
+        return {
+            topic: {feed.fingerprint for model in models for feed in model.feeds if feed.topic == topic}
+            for topic, models in self.readers.items()
+        }
 
     def _hand_out(self, fetched: Fetched) -> None:
         for model in self.readers[fetched.topic]:

@@ -12,12 +12,14 @@ import numpy as np
 from consumers.cluster import Partition
 from consumers.fetched import Fetched
 from consumers.kafka import KafkaSource, Progress
-from consumers.validation import Reason, filled_times
+from consumers.share import Share
+from consumers.validation import Reason
+from consumers.workers.batch import Batch
 from core.durations import LONG_AGO_MS, duration_ms
 from core.evaluation import Evaluation, Status, Withheld
-from core.labels.concept_drift import primed_detector
 from core.labels.diagnosis import Diagnosis, LabelStatus, diagnose
 from core.labels.ledger import LabelTime
+from core.rows import Rows
 from core.window import Span
 from monitor.calibrator_store import describe, now_ms
 from monitor.calibrator_watch import CalibratorWatch
@@ -63,7 +65,6 @@ class LiveModel:
         self.joiner: Joiner | None = None
         if self.label_feed:
             self.joiner = Joiner(self.engine, model.segments, model.labels.max_held)
-            primed_detector()  # its import would otherwise hold up reading later
         self.feeds: list[Feed[Any]] = [self.feed, *filter(None, [self.label_feed])]
         self.topics = [feed.topic for feed in self.feeds]
         self.bad_labels = 0, ""  # within predictions: how many, and the fault of one
@@ -93,25 +94,16 @@ class LiveModel:
             feed.attach(source, self.engine.longest_ms, self.feed.topic)
         self.recorder.note_first_offsets(at.offset for at in source.places.of(self.feed.topic).values())
 
-    def take(self, fetched: Fetched) -> None:
+    def take(self, arrival: Fetched | Batch) -> None:
         self.has_changed = True
-        if self.label_feed and self.joiner and fetched.topic == self.label_feed.topic:
-            self.joiner.add_labels(self.label_feed.decode(fetched).rows)
-        if fetched.topic != self.feed.topic:
-            return
+        labels = self.label_feed
+        if labels and self.joiner and arrival.topic == labels.topic and (of_labels := labels.share(arrival)):
+            self.joiner.add_labels(of_labels.rows)
         before_time_began = Counter() if self.feed.clock.newest_ms else self.feed.rejected.copy()
-        checked = self.feed.decode(fetched)
-        for name, count in before_time_began.items() if self.feed.clock.newest_ms else ():
-            count = min(count, _MOST_EARLY_REJECTS)
-            self.engine.add_rejects(np.full(count, self._stream_ms()), np.full(count, Reason[name.upper()]))
-        if (placed := self.model.add(checked.rows)) is not None and self.joiner:
-            self.joiner.add_predictions(checked.rows, placed)
-        if checked.bad_labels[0]:
-            self.bad_labels = self.bad_labels[0] + checked.bad_labels[0], checked.bad_labels[1]
-        if self.feed.clock.newest_ms and (bad := checked.reasons != Reason.NONE).any():
-            # A rejected record's own time is not to be trusted; it goes with the stream's.
-            times_ms = filled_times(np.where(bad, np.nan, checked.times_ms), self._stream_ms())
-            self.engine.add_rejects(times_ms[bad], checked.reasons[bad])
+        if arrival.topic == self.feed.topic and (share := self.feed.share(arrival)):
+            self._add(share)
+            if self.feed.clock.newest_ms:
+                self._add_rejects(share, before_time_began)
 
     def keep_time(self, progress: Mapping[str, Progress], reachable_for_ms: int) -> None:
         for feed in self.feeds:
@@ -181,6 +173,21 @@ class LiveModel:
         if self.joiner and joined:
             self.joiner.finish(joined)
         self.outbox.committed()
+
+    def _add(self, share: Share[Rows]) -> None:
+        if (placed := self.model.add(share.rows)) is not None and self.joiner:
+            self.joiner.add_predictions(share.rows, placed)
+        if share.bad_labels[0]:
+            self.bad_labels = self.bad_labels[0] + share.bad_labels[0], share.bad_labels[1]
+
+    def _add_rejects(self, share: Share[Rows], before_time_began: Counter[str]) -> None:
+        """Those that have no good row beside them go with the stream's time."""
+        for name, count in before_time_began.items():
+            count = min(count, _MOST_EARLY_REJECTS)
+            self.engine.add_rejects(np.full(count, self._stream_ms()), np.full(count, Reason[name.upper()]))
+        if count := len(share.reject_reasons):
+            times_ms = np.full(count, self._stream_ms()) if share.reject_times_ms is None else share.reject_times_ms
+            self.engine.add_rejects(times_ms, share.reject_reasons)
 
     def _learn(self, submit: Submit) -> None:
         self.supply.follow(set(versions := self.model.versions()))

@@ -11,6 +11,7 @@ from contextlib import ExitStack, closing, suppress
 from itertools import chain
 from pathlib import Path
 
+from core.labels.concept_drift import primed_detector
 from monitor.backup import BackupDesk
 from monitor.board import Board
 from monitor.calibrator_store import CalibratorStore
@@ -62,6 +63,8 @@ class Service:
             self._intake.source.show_offsets()
 
     def _start(self, stack: ExitStack, stop: threading.Event) -> None:
+        if any(model.labels.topic for model in self._config.models.values()):  # its import takes seconds
+            threading.Thread(target=primed_detector, name="import", daemon=True).start()
         self._make_models(stack)
         self.address = stack.enter_context(
             serving(self._config.listen, lambda: self.snapshot, Path(self._config.state))

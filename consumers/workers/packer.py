@@ -22,7 +22,7 @@ Decode = Callable[[Fetched], dict[Reader, Decoded[Any]]]
 
 _MOST_RECORDS = 50_000
 _FILL = 0.8  # of the size limit, aimed for
-_EXPLAIN_EVERY_S = 10.0
+_EXPLAIN_EVERY_S = 60.0
 
 
 @dataclass(eq=False)

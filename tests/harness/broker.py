@@ -16,12 +16,15 @@ JARS = Path(__file__).parents[2] / ".cache" / "kafka"
 # The quick compiler and the simple collector start sooner, and leave the cores to what is being measured.
 JAVA = ["java", "-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", f"{JARS}/*"]
 CLUSTER_ID = "cbpeMonitorTestBrokerA"
+QUICK_FAILOVER = {"session.timeout.ms": 2000, "transaction.timeout.ms": 2000}  # for workers
 SETTINGS = {
     "process.roles": "broker,controller",
     "node.id": 1,
     "controller.listener.names": "CONTROLLER",
     "auto.create.topics.enable": "false",
     "group.initial.rebalance.delay.ms": 0,
+    "group.min.session.timeout.ms": 1000,
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": 500,
     "offsets.topic.num.partitions": 1,
     "offsets.topic.replication.factor": 1,
     "transaction.state.log.num.partitions": 1,
@@ -101,11 +104,10 @@ class Broker(Process):
         """Each one's leader and replicas, by number."""
         return self.admin.list_topics(topic, timeout=PATIENCE_S).topics[topic].partitions
 
-    def records(self, topic, partition=0):
+    def records(self, topic, partition=0, isolation="read_committed"):
         """All that a partition holds."""
-        consumer = Consumer(
-            self.client_properties | {"group.id": "tests", "enable.auto.commit": False, "enable.partition.eof": True}
-        )
+        reading = {"enable.auto.commit": False, "enable.partition.eof": True, "isolation.level": isolation}
+        consumer = Consumer(self.client_properties | {"group.id": "tests"} | reading)
         with closing(consumer):
             consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING)])
             return list(takewhile(lambda message: not message.error(), iter(lambda: consumer.poll(PATIENCE_S), None)))

@@ -100,3 +100,14 @@ class Monitor(Process):
         except OSError as error:
             error.add_note(self.log[-4000:])  # most likely it has crashed
             raise
+
+
+class Worker(Monitor):
+    def __init__(self, config, folder):
+        """`folder` is for its log."""
+        folder.mkdir(exist_ok=True)
+        address = free_address()
+        super().__init__(folder, address, ["worker", config, "--listen", address])
+
+    def passed_on(self):
+        return self.scrape().total("cbpe_worker_records_total")

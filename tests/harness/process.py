@@ -1,9 +1,9 @@
 """Child processes, their ports, and waiting for them."""
 
-import signal
 import socket
 import subprocess
 import time
+from signal import SIGKILL, SIGTERM
 
 LOOPBACK = "127.0.0.1"
 PATIENCE_S = 90  # only a failure waits this long, so it can suit the busiest machine
@@ -54,13 +54,16 @@ class Process:
     def exit_code(self, timeout_s=PATIENCE_S):
         return self._child.wait(timeout_s)
 
-    def stop(self, how=signal.SIGTERM):
-        self._child.send_signal(how)
+    def signal(self, number):
+        self._child.send_signal(number)
+
+    def stop(self, how=SIGTERM):
+        self.signal(how)
         return self.exit_code()
 
     def kill(self):
         if self._child:
-            self.stop(signal.SIGKILL)
+            self.stop(SIGKILL)
 
     def wait_for(self, probe, timeout_s=PATIENCE_S, every_s=0.05):
         """The first true result of `probe()`. Fails, with the log, if time runs out or the process ends."""

@@ -76,7 +76,7 @@ def test_a_message_too_broken_to_route_is_rejected_but_withholds_no_estimate():
     fetched = batch(
         message(GOOD | {"model": "fraud"}, ours), message(BAD, ours), message(BAD, others), message(None, ours)
     )
-    assert feed.decode(fetched).reasons.tolist() == [0]
+    assert len(feed.decode(fetched).rows) == 1
     assert (feed.rejected, feed.filtered) == ({"malformed": 1}, 2)
     assert [reject[:2] for reject in feed.rejects(fetched)] == [(1, "malformed")]
 
