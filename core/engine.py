@@ -8,8 +8,11 @@ from math import gcd
 
 import numpy as np
 
+from core.belief import Belief
 from core.bins import Floats, Ints, bin_of
+from core.causes.baseline import Baseline
 from core.causes.breakdown import OUTCOMES, places_for, places_of_rows
+from core.causes.corrections import Corrections
 from core.causes.segments import coarse
 from core.cells import Cells, coarsened
 from core.columns import Columns
@@ -134,6 +137,10 @@ class Engine:
 
     def version(self, name: str) -> Version:
         return self._version(self.series.id_of(Series(name)))
+
+    def correcting(self, name: str) -> Callable[[Belief], Corrections]:
+        baseline = reference.baseline if (reference := self.reference_of(name)) else Baseline()
+        return self.version(name).traces.correcting(self.series.segments_of(name), baseline)
 
     def counts(self, series: Series, window: str) -> Counts:
         return self.layout.of_series(self.windows[window].total, self.series.id_of(series))

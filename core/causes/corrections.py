@@ -4,7 +4,7 @@ Most segments are taken to need none, so a correction is shrunk by the chance th
 (a spike-and-slab prior, with Laplace's approximation).
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,6 +35,9 @@ class Correction:
         return Belief(logits, np.concatenate([belief.factors, design @ self.doubt], axis=2))
 
 
+Corrections = Mapping[tuple[str, str], Correction]  # by segment and value
+
+
 @dataclass(frozen=True, eq=False)
 class _Labels:
     groups: Ints  # what is fitted apart
@@ -60,6 +63,13 @@ class _Labels:
         costs = ((terms / spreads) ** 2).sum(axis=1) + np.log(np.linalg.det(precisions) / np.linalg.det(prior))
         return terms, precisions, self._sums(gains[None], count)[:, 0] - costs / 2
 
+    def merged(self, cells: Ints) -> "_Labels":
+        """One entry for each cell of a group."""
+        _, firsts, places = np.unique(self.groups * (cells.max() + 1) + cells, return_index=True, return_inverse=True)
+        worth = np.bincount(places, self.worth)
+        offsets = np.bincount(places, self.worth * self.offsets) / np.maximum(worth, 1e-300)
+        return _Labels(self.groups[firsts], offsets, self.design[firsts], self.is_positive[firsts], worth.astype(float))
+
     def logits(self, terms: Floats) -> Floats:
         return self.offsets + (self.design * terms[self.groups]).sum(axis=1)
 
@@ -79,10 +89,9 @@ def corrections_for(days: Sequence[Breakdown], base: Belief) -> dict[str, Correc
     centres = _centres(logits, scored, worth, classes)
     rest = _design(logits, centres[scored]), (outcomes == POSITIVE).astype(float), worth
     # What all of a day's segments share is the model's own drift, which its belief follows.
-    together = _Labels(ages * classes + scored, logits, *rest)
-    apart = _Labels(
-        values * classes + scored, together.logits(together.fit(len(days) * classes, _LOOSE_SPREADS)[0]), *rest
-    )
+    together, cells = _Labels(ages * classes + scored, logits, *rest), outcomes * days[0].places + places
+    drift = together.merged(cells).fit(len(days) * classes, _LOOSE_SPREADS)[0]
+    apart = _Labels(values * classes + scored, together.logits(drift), *rest).merged(cells)
     chances, terms, doubt = _shrunk(*apart.fit(len(codes) * classes, _PRIOR_SPREADS))
     own = {name: slice(code * classes, (code + 1) * classes) for name, code in codes.items()}
     return {n: Correction(centres, terms[at], doubt[at]) for n, at in own.items() if chances[at].max() >= _LEAST_CHANCE}

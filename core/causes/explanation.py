@@ -45,7 +45,7 @@ class Account:
     def to_json(self) -> dict[str, Any]:
         shares = self.shares
         order = np.argsort(-(shares.mix + shares.rate) * (np.sign(shares.change) or 1), kind="stable")
-        order = order[shares.traffic.any(axis=0)[order]].tolist()
+        order = order[shares.traffic.sum(axis=0)[order] > 0].tolist()
         values = [{"value": shares.names[each], **self.share_of([each])} for each in order[:_MOST_VALUES]]
         rest = {"rest": {"values": len(others), **self.share_of(others)}} if (others := order[_MOST_VALUES:]) else {}
         return {"kind": self.field.kind, "field": self.field.name, **self.comparison.to_json(), "values": values} | rest

@@ -131,7 +131,7 @@ def _if_each_label(gradient: Tally, ranges: Ints, cells: Cells, chances: Floats)
     others = cells.weights * ~cells.was_predicted
     by_class = np.bincount(cells.scored, others * if_negative) / np.maximum(np.bincount(cells.scored, others), _TINY)
     if_positive, if_negative = if_positive - by_class[cells.scored], if_negative - by_class[cells.scored]
-    return if_positive - (others * chances) @ if_positive / max(others @ chances, _TINY), if_negative
+    return if_positive - (others * chances) @ if_positive / max(float(others @ chances), _TINY), if_negative
 
 
 def _scaled(tally: Tally, factor: float) -> Tally:

@@ -36,8 +36,8 @@ class Inquiry:
             engine.period_ms,
             window.span.length_ms,
             whole.end_ms,
-            whole.basis and (whole.basis.counts, whole.basis.belief),
-            whole.latest_realized and whole.latest_realized.end_ms,
+            (whole.basis.counts, whole.basis.belief) if whole.basis else None,
+            whole.latest_realized.end_ms if whole.latest_realized else None,
             window.total,
             engine.series.segments_of(name),
             features,
@@ -54,8 +54,7 @@ class Inquiry:
         if not (segment_ids and (lesson := version.lesson) and lesson.drift):
             return {}
         if lesson not in self._corrections:
-            baseline = reference.baseline if (reference := self._engine.reference_of(name)) else Baseline()
-            self._corrections[lesson] = version.traces.corrections(segment_ids, baseline, lesson.drift.base)
+            self._corrections[lesson] = self._engine.correcting(name)(lesson.drift.base)
         return self._corrections[lesson]
 
     def _health(self, features: FeatureCounts, baseline: Baseline) -> dict[str, FeatureHealth]:

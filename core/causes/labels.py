@@ -55,9 +55,9 @@ class SegmentLabels:
         self._note_usable(by_day)
         self.periods = self._within_bounds(periods, retired_until_ms)
 
-    def days(self) -> list[Counts]:
-        """Newest first."""
-        return [self._days[day].counts().occupied() for day in sorted(self._days, reverse=True)]
+    def days(self) -> list[Pane]:
+        """Copies, newest first."""
+        return [Pane(self._layout.measures, list(self._days[day].packed())) for day in sorted(self._days, reverse=True)]
 
     def stored(self) -> dict[str, bytes]:
         chunks = (

@@ -79,7 +79,7 @@ class Scene:
         counts, start_ms = self.estimated[0], self.end_ms - self.length_ms
         fields = in_window(self.total, self.layout, self.segment_ids) | (self.features.fields if self.features else {})
         earlier = best_before(self.earlier, start_ms - age_ms, start_ms, counts.values[0].sum())
-        befores = [self._of_reference(metric), earlier and earlier.picture(self.layout)]
+        befores = [self._of_reference(metric), earlier.picture(self.layout) if earlier else None]
         return self._accounts(Picture(self.layout.cells(counts), fields), befores, metric, uses_labels=False)
 
     def _by_labels(self, metric: Metric, age_ms: int, is_estimated: bool) -> list[Account]:

@@ -1,17 +1,19 @@
 """What is kept of one model version only to say why its metrics moved, and to correct its segments."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from core.belief import Belief
 from core.causes.baseline import Baseline
 from core.causes.breakdown import Field, places_for
-from core.causes.corrections import Correction, corrections_for
+from core.causes.corrections import Correction, Corrections, corrections_for
 from core.causes.labels import SegmentLabels
 from core.causes.pictures import Earlier, with_newest
 from core.causes.segments import by_field, in_window
 from core.cells import Layout
 from core.features.store import FeatureStore
 from core.labels.ledger import Ledger
+from core.pane import Pane
 from core.series import Series
 from core.window import Span, Window
 
@@ -34,17 +36,9 @@ class Traces:
         newest = Earlier(length_ms, window.end_ms, self._layout.unlabelled(counts), fields)
         self.earlier = with_newest(self.earlier, newest)
 
-    def corrections(
-        self, segment_ids: Mapping[Series, int], baseline: Baseline, base: Belief
-    ) -> dict[tuple[str, str], Correction]:
-        """By segment and value. The reference's labels count as the oldest day's."""
-        places = places_for(self._layout.scored_classes)
-        days = [*(by_field(day, segment_ids, places) for day in self.labels.days()), baseline.fields]
-        found = {}
-        for field in {Field("segment", series.segment) for series in segment_ids}:
-            if own := [day[field] for day in days if field in day]:
-                found |= {(field.name, value): each for value, each in corrections_for(own, base).items()}
-        return found
+    def correcting(self, segment_ids: Mapping[Series, int], baseline: Baseline) -> Callable[[Belief], Corrections]:
+        """The work of correcting a calibration for each segment, which another thread may do."""
+        return partial(_corrections, self.labels.days(), segment_ids, baseline)
 
     def stored(self, prefix: str) -> dict[str, bytes]:
         by_kind = {
@@ -61,3 +55,13 @@ class Traces:
             self.earlier = tuple(Earlier.unpack(packed[name], self._layout.measures) for name in sorted(packed))
             if self.features and "features" in parts:
                 self.features.restore(parts["features"])
+
+
+def _corrections(panes: list[Pane], segment_ids: Mapping[Series, int], baseline: Baseline, base: Belief) -> Corrections:
+    """The reference's labels count as the oldest day's."""
+    days = [by_field(pane.counts().occupied(), segment_ids, places_for(len(base.logits))) for pane in panes]
+    found: dict[tuple[str, str], Correction] = {}
+    for field in {Field("segment", series.segment) for series in segment_ids}:
+        if own := [day[field] for day in (*days, baseline.fields) if field in day]:
+            found |= {(field.name, value): each for value, each in corrections_for(own, base).items()}
+    return found

@@ -19,7 +19,8 @@ from core.rows import Values
 from core.window import Span, Window
 
 SAMPLE_ROWS = 200  # with no reference, this many numbers settle a feature's edges
-_MOST_PENDING = 4_000_000
+_MOST_PENDING = 8_000_000
+_SPARSEST = 8  # with more cells than this for each row, sorting is quicker than a dense count
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +69,8 @@ class FeatureCounts:
     def rows_by_slot(self) -> Floats:
         """[table id, slot], in cells, of which every row has as many."""
         size = (1 + max((table.id for table in self.tables.values()), default=-1)) * SLOTS
-        return np.bincount(self.total.keys // self.places, self.total.values[0], size)[:size].reshape(-1, SLOTS)
+        rows = np.bincount(self.total.keys // self.places, self.total.values[0], size).astype(float)
+        return rows[:size].reshape(-1, SLOTS)
 
 
 class FeatureStore:
@@ -157,17 +159,25 @@ class FeatureStore:
         if (spots.times_ms[1:] < spots.times_ms[:-1]).any():
             order = np.argsort(spots.times_ms, kind="stable")
             spots, slots = spots[order], slots.take(order, axis=1)
-        kind = np.int32 if (max(ids) + 1) * SLOTS * self._places < 2**31 else np.int64
-        keys = (slots + np.array(ids, kind)[:, None] * SLOTS)[..., None] * self._places + spots.places.astype(kind)
         counted: dict[tuple[int, int], Counts] = {}  # in heavy traffic, windows' panes hold the same rows
         for window in self._windows.values():
             panes, first = spots.times_ms // window.span.pane_ms, int(np.searchsorted(spots.times_ms, window.start_ms))
             starts = first + np.flatnonzero(np.diff(panes[first:], prepend=panes[0] - 1))
             runs = list(pairwise([*starts.tolist(), len(panes)]))
-            counted |= {run: self._counts_of(spots, keys, slice(*run), sign) for run in runs if run not in counted}
+            for start, end in set(runs) - counted.keys():
+                counted[start, end] = self._counts_of(spots[start:end], slots[:, start:end], ids, sign)
             window.add_counts((int(panes[run[0]]), counted[run]) for run in runs)
 
-    def _counts_of(self, spots: Spots, keys: Ints, rows: slice, sign: int) -> Counts:
-        values = None if spots.weights is None else self._layout.values(np.tile(spots.weights[rows], len(keys)))
-        counts = Counts.of(keys[:, rows].ravel(), values)
-        return Counts(counts.keys.astype(np.int64, copy=False), counts.values * sign)
+    def _counts_of(self, spots: Spots, slots: Ints, ids: list[int], sign: int) -> Counts:
+        size, weights = SLOTS * self._places, self._layout.values(spots.weights)
+        if spots.places.size * _SPARSEST < size:
+            keys = (slots + np.array(ids)[:, None] * SLOTS)[..., None] * self._places + spots.places
+            counts = Counts.of(keys.ravel(), None if weights is None else np.tile(weights, len(ids)))
+            return Counts(counts.keys, counts.values * sign)
+        places, parts = spots.places.astype(kind := np.min_scalar_type(size)), []
+        for place in np.argsort(ids).tolist():  # one feature's counts fit the processor's cache
+            own = (slots[place, :, None] * kind.type(self._places) + places).ravel()
+            keys = np.flatnonzero((rows := np.bincount(own)) > 0)
+            sums = [rows] if weights is None else [rows, *(np.bincount(own, each) for each in weights[1:])]
+            parts.append((keys + ids[place] * size, np.stack([each[keys] for each in sums])))
+        return Counts(np.concatenate([keys for keys, _ in parts]), np.hstack([sums for _, sums in parts]) * float(sign))

@@ -92,7 +92,7 @@ class Incidents:
 
 def _causes(firing: Sequence[Reading]) -> dict[str, Any]:
     """Of the first check for which any can be named."""
-    explanations = filter(None, (each.evaluation and explain(each.evaluation, [each]) for each in firing))
+    explanations = filter(None, (explain(each.evaluation, [each]) for each in firing if each.evaluation))
     found = [each.causes_json() for each in explanations]
     return {"causes": next(filter(None, found), [])} if found else {}
 

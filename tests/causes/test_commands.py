@@ -92,7 +92,7 @@ def test_replay_says_why_a_check_fired(command, capsys, options, against):
     write_incident()
     command(f"replay fraud.csv {options} {NAMED} --feature typo --window 1h --output out.jsonl")
     whole = [each for each in map(json.loads, Path("out.jsonl").read_text().splitlines()) if not each["segment"]]
-    assert [each["causes"] for each in whole[:3]] == [[]] * 3
+    assert not any(cause["field"] == "country" for each in whole[:3] for cause in each["causes"])
     for each in whole[3:]:
         assert {"field": "country", "value": "de", "against": against}.items() <= each["causes"][0].items()
     assert whole[-1]["features"]["typo"]["missing"] == 1

@@ -101,6 +101,15 @@ def test_any_batching_order_of_time_and_restarts_give_the_same_counts(kind):
     assert len(counted(whole)["amount"]) >= 10
 
 
+@pytest.mark.parametrize("kind", [{}, {"classes": 3, "weighted": True}])
+def test_heavy_traffic_is_counted_as_light_traffic_is(kind):
+    rows, (heavy, light) = draw(1, 6000, **kind), (Model(**kind) for _ in range(2))
+    heavy.take(replace(rows, times_ms=np.zeros(6000, int))), light.take(rows)
+    first, second = (each.evaluate().scene.features.total for each in (heavy, light))
+    assert first.keys.tolist() == second.keys.tolist()
+    assert first.values == pytest.approx(second.values)
+
+
 def test_adding_and_removing_features_loses_nothing_else():
     old, new, rows = Model(), Model(features=("age", "amount")), draw(1, 500)
     old.take(rows)
