@@ -54,6 +54,7 @@ class Committer:
         if self._finish():
             self._start(self._models, first)
             self._finish()
+            self._rests_until_s = time.monotonic()  # a first commit is slow, and says nothing of the next
 
     def commit_last(self) -> None:
         """One more try. If it fails, the next run reads those records again."""

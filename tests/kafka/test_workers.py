@@ -1,0 +1,201 @@
+"""The real commands, with workers between the topics and the monitor."""
+
+import signal
+import time
+from contextlib import ExitStack
+
+import pytest
+
+from consumers.workers.batch import Batch
+from tests.harness.broker import QUICK_FAILOVER
+from tests.harness.monitor import Monitor, Worker
+from tests.harness.registry import local_registry
+from tests.kafka.events import (
+    assert_estimates,
+    assert_promtool_accepts,
+    draw_scores,
+    expected_metrics,
+    in_window,
+    lag,
+    messages,
+    model,
+    rejected,
+    scrape_holding,
+)
+
+pytestmark = pytest.mark.kafka
+
+
+class Site:
+    def __init__(self, broker, folder, stack):
+        self.broker, self.folder, self.stack = broker, folder, stack
+        self.topic, self.batches = broker.create_topic(2), broker.create_topic()
+
+    def monitor(self, name="monitor", models=None, **settings):
+        (folder := self.folder / name).mkdir(exist_ok=True)
+        given = {"workers": {"topic": self.batches}} | settings
+        given = {key: value for key, value in given.items() if value is not None}
+        models = models or {"fraud": model(self.topic)}
+        return self.stack.enter_context(
+            Monitor.from_config(folder, self.broker.address, models, QUICK_FAILOVER, **given)
+        )
+
+    def worker(self, name="worker", **settings):
+        folder = self.monitor(name, **settings).folder
+        return self.stack.enter_context(Worker(folder / "monitor.toml", folder))
+
+    def send(self, sent):
+        for partition in 0, 1:
+            self.broker.send(self.topic, sent[partition::2], partition=partition)
+
+    def ranges(self):
+        batches = (Batch.from_bytes(each.value()) for each in self.broker.records(self.batches))
+        return sorted((each.number, each.start, each.end.offset) for each in batches if each.records)
+
+
+@pytest.fixture
+def site(broker, tmp_path):
+    with ExitStack() as stack:
+        yield Site(broker, tmp_path, stack)
+
+
+def bypassed(scrape):
+    return scrape.total("cbpe_workers_bypassed_total")
+
+
+def test_a_monitor_and_its_standby_count_what_workers_decode_and_see_them_stop(site):
+    scores, letters = draw_scores(3000), site.broker.create_topic()
+    site.broker.send(site.topic, messages(scores[:10]), timestamp=int(time.time() - 5 * 3600) * 1000)  # out of reach
+    site.send([*messages(scores), "{", {"score": 2}])
+    absent = {"fraud": model(site.topic, reference="elsewhere.csv")}
+    worker = site.worker(models=absent, dead_letters=letters).launch()
+    standby = site.monitor("standby", standby=True, calibrators="store").launch()
+    monitor = site.monitor(dead_letters=letters).start()
+    standby.wait_until_ready()
+
+    for each in monitor, standby:
+        scrape = scrape_holding(each, 3000)
+        assert_estimates(scrape, expected_metrics(scores))
+        assert (rejected(scrape, reason="malformed"), rejected(scrape), bypassed(scrape)) == (1, 2, 0)
+    assert sorted(each.value() for each in site.broker.records(letters)) == [b"{", b'{"score": 2}']
+    assert_promtool_accepts(worker.scrape_when(lambda _: worker.passed_on() == 3002).text)
+    assert (worker.status("/readyz"), worker.status("/")) == (200, 404)
+    idle = monitor.scrape_when(lambda scrape: lag(scrape) == 0)
+    assert_promtool_accepts(idle.text)
+    assert (idle.value("cbpe_stale"), idle.value("cbpe_workers_up")) == (0, 1)
+
+    assert worker.stop() == 0
+    site.send(messages(scores[:50]))
+    first = monitor.scrape_when(lambda scrape: lag(scrape) == 50).value("cbpe_event_time_delay_seconds")
+    scrape = monitor.scrape_when(lambda scrape: scrape.value("cbpe_stale") and not scrape.value("cbpe_workers_up"))
+    assert scrape.value("cbpe_event_time_delay_seconds") > first + 1 and in_window(scrape) == 3000
+    worker.launch()
+    scrape_holding(monitor, 3050)
+    monitor.scrape_when(lambda scrape: not scrape.value("cbpe_stale"))
+
+
+def test_a_zombie_repeats_nothing_and_an_idle_topic_drains(site):
+    models = {"fraud": model(site.topic, ["2s", "1h"])}
+    zombie, other, monitor = site.worker("zombie").launch(), site.worker().launch(), site.monitor(models=models).start()
+    for worker in zombie, other:
+        worker.wait_until_ready()
+        worker.scrape_when(lambda scrape: scrape.value("cbpe_worker_partitions") == 1)
+
+    site.send(messages(draw_scores(1000)))
+    zombie.signal(signal.SIGSTOP)
+    site.send(messages(draw_scores(1000)))
+    scrape_holding(monitor, 2000)
+    zombie.signal(signal.SIGCONT)
+    other.scrape_when(lambda scrape: scrape.value("cbpe_worker_partitions") == 1)
+    site.send(messages(draw_scores(1000)))
+
+    assert bypassed(scrape_holding(monitor, 3000)) == 0
+    assert sum(end - start for _, start, end in site.ranges()) == 3000
+    monitor.scrape_when(lambda scrape: in_window(scrape, "2s") == 0)
+
+
+def test_a_state_goes_to_workers_and_back_and_gains_a_model(site):
+    site.send(messages(draw_scores(100)))
+    direct = site.monitor(workers=None).start()
+    scrape_holding(direct, 100)
+    direct.kill()
+
+    site.send(messages(draw_scores(200)))  # the first batches hold records that were counted, and some that were not
+    site.worker().start()
+    relayed = site.monitor().start()
+    assert bypassed(scrape_holding(relayed, 300)) == 200
+    site.send(messages(draw_scores(400)))
+    assert bypassed(scrape_holding(relayed, 700)) == 200
+    relayed.kill()
+
+    site.send(messages(draw_scores(800)))
+    both = {name: model(site.topic) for name in ("fraud", "added")}
+    relayed = site.monitor(models=both).start()
+    assert in_window(scrape_holding(relayed, 3000), model="added") == 1500
+    relayed.kill()
+
+    site.send(messages(draw_scores(10)))
+    assert in_window(scrape_holding(site.monitor(models=both, workers=None).start(), 3020), model="added") == 1510
+
+
+def test_rows_decoded_under_other_settings_never_count(site):
+    scores = draw_scores(600)
+    sent = [{"score": score, "p": 1 - score} for score in scores]
+    site.send(sent[:400])
+    odd = site.worker(models={"fraud": model(site.topic, fields={"score": "p"})}).launch()
+    monitor = site.monitor().start()
+    scrape = scrape_holding(monitor, 400)
+    assert (bypassed(scrape), scrape.value("cbpe_workers_mismatch")) == (400, 1) and "other settings" in monitor.log
+
+    assert odd.stop() == 0
+    site.worker().launch()
+    site.send(sent[400:])
+    scrape = scrape_holding(monitor, 600)
+    assert (bypassed(scrape), scrape.value("cbpe_workers_mismatch")) == (400, 0)
+    assert_estimates(scrape, expected_metrics(scores))
+
+
+def test_deleted_records_and_topics_made_again(site):
+    broker, worker, monitor = site.broker, site.worker().launch(), site.monitor().start()
+    site.send(messages(draw_scores(100)))
+    scrape_holding(monitor, 100)
+    assert worker.stop() == 0
+    site.send(messages(draw_scores(100)))
+    broker.delete_records(site.topic, 0, 80)
+    worker.launch()
+    scrape = scrape_holding(monitor, 170)
+    assert scrape.value("cbpe_kafka_lost_records_total") == 30 and scrape.samples("cbpe_window_gap_seconds")
+
+    for topic, partitions in (site.topic, 2), (site.batches, 1):
+        counted = in_window(monitor.scrape())
+        broker.delete_topic(topic)
+        monitor.scrape_when(lambda scrape: scrape.value("cbpe_stale"))
+        broker.create_topic(partitions, topic)
+        site.send(messages(draw_scores(500)))
+        scrape_holding(monitor, counted + 500)
+    assert "Traceback" not in worker.log + monitor.log
+
+
+def test_a_small_limit_a_missing_letter_topic_and_a_registry_outage_lose_nothing(site):
+    site.batches = site.broker.create_topic(config={"max.message.bytes": 300_000})
+    with local_registry() as registry:
+        settings = {"registry": {"url": registry.url}, "dead_letters": "missing"}
+        site.send([*messages(draw_scores(100_000)), "{"])
+        worker, monitor = site.worker(**settings).launch(), site.monitor(**settings).start()
+        assert bypassed(scrape_holding(monitor, 100_000)) == 0 and "too large" in worker.log
+        worker.scrape_when(lambda scrape: scrape.value("cbpe_dead_letters_total", outcome="failed"))
+
+        body, _ = registry.avro({"type": "record", "name": "P", "fields": [{"name": "score", "type": "double"}]})(
+            {"score": 0.5}
+        )
+        registry.failure = 503, {}
+        site.send([body] * 10)
+        monitor.scrape_when(lambda scrape: scrape.value("cbpe_stale") and lag(scrape) == 10)
+        registry.failure = None
+        assert rejected(scrape_holding(monitor, 100_010)) == 1
+
+
+def test_a_missing_batch_topic_is_named(site):
+    site.batches = "no-such-batches"
+    for each in [site.worker().launch(), site.monitor().launch()]:
+        assert each.exit_code() == 2 and "no-such-batches" in each.log and "Traceback" not in each.log
