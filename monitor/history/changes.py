@@ -72,7 +72,8 @@ class NewFiring:
             order by time_ms desc limit 1""",
             key,
         ).fetchone()
-        if last is None or (last[0] < at_ms and last[1] != has_fired):
+        began_ms = reading.since_ms if has_fired else None  # a state that was wiped never cleared the incident before
+        if last is None or (last[0] < at_ms and (last[1] != has_fired or last[0] < (began_ms or last[0]))):
             document = reading.to_json() | {"at": iso_time(at_ms), "fired": has_fired}
             row = *key, at_ms, has_fired, wall_ms, _json(self.source.tags), _json(document)
             database.execute("insert into firings values (null, ?,?,?, ?,?,?,?,?)", row)

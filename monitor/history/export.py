@@ -109,6 +109,9 @@ def _show(documents: Sequence[Document], selection: Selection, limit: int | None
     console = Console(file=file)
     console.width = console.width if console.is_terminal else 400
     console.print(plain_table({printable(heading): [printable(row[heading]) for row in rows] for heading in rows[0]}))
+    for name in selection.metrics:
+        if not any(row[name] or row[f"realized {name}"] for row in rows):
+            print(f"None of these rows has a value for {name!r}.", file=sys.stderr)
     if len(rows) == limit:
         print(f"These are the newest {limit:,}; --limit shows more.", file=sys.stderr)
 
@@ -120,7 +123,7 @@ def _evaluation_cells(document: Document, metrics: Sequence[str]) -> dict[str, s
         realized = document.get("realized", {}).get(name)
         cells[name] = _band(**document["estimated"][name]) if name in document["estimated"] else ""
         cells[f"realized {name}"] = "" if realized is None else f"{realized:.3f}"
-    status = "" if document["status"] == "ok" else document["status"]
+    status = document.get("gap", "") if document["status"] == "ok" else document["status"]
     return cells | {"calibrator": str(document.get("calibrator", "")), "status": status}
 
 

@@ -13,7 +13,7 @@ _COLUMNS: dict[Table, Columns] = {
     "evaluations": {
         **_NAMES,
         **{"segment": str, "segment_value": str, "window": str, "end": datetime, "predictions": int, "status": str},
-        **{"reason": str, "calibrator": int, "concept_drift": bool},
+        **{"reason": str, "gap": str, "calibrator": int, "concept_drift": bool},
         **dict.fromkeys(("score_drift", "labelled_share", "realized_labelled_share"), float),
     },
     "firings": {

@@ -78,7 +78,7 @@ class Reader:
     def _narrowed(self, document: dict[str, Any]) -> dict[str, Any]:
         if wanted := self._selection.metrics:
             latest = document.get("latest_realized", {})
-            by_metric = [document.get(name, {}) for name in ("estimated", "realized", "best_thresholds")]
+            by_metric = [document.get(name, {}) for name in ("estimated", "realized", "best_thresholds", "absent")]
             for values in *by_metric, latest.get("metrics", {}), latest.get("gaps", {}):
                 for name in values.keys() - wanted:
                     del values[name]

@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import time
 from contextlib import closing
+from dataclasses import replace
 
 import pyarrow.parquet as pq
 import pytest
@@ -24,6 +25,8 @@ from monitor.history import api, writer
 from monitor.history.api import firings_document, history_document
 from monitor.history.changes import NewEvaluation, NewFiring, Source, expire
 from monitor.history.database import FILE_NAME, HistoryError, backup, open_to_write
+from monitor.history.export import export as export_rows
+from monitor.history.selection import select
 from monitor.history.settings import HistorySettings
 from monitor.history.writer import HistoryWriter
 from tests.harness.monitor import COMMAND
@@ -40,9 +43,10 @@ def made(minute, model="m", version="v1", segment=(), window="1m", tags=None, **
     return NewEvaluation(Source(model, tags or {}, 0), evaluation)
 
 
-def changed(at_ms, has_fired, check="low"):
+def changed(at_ms, has_fired, check="low", since_ms=None):
     state = CheckState.FIRING if has_fired else CheckState.OK
     reading = Reading("m", "v1", check, "estimated_accuracy", "critical", True, state, "why", has_fired, value=0.5)
+    reading = replace(reading, since_ms=since_ms and START + since_ms)
     return NewFiring(Source("m", {}, 0), Firing(reading, START + at_ms, has_fired))
 
 
@@ -146,6 +150,21 @@ def test_firings_that_are_found_again_are_stored_once(tmp_path):
     found = firings_document(tmp_path, {"check": ["low"]})["firings"]
     assert [(row["at"], row["fired"]) for row in found] == [(iso_time(START + n), n != 20) for n in (10, 20, 30)]
     assert export(tmp_path, "out.csv", "--firings").read_text().count("why") == 4
+
+
+def test_a_new_incident_is_stored_though_the_last_was_never_cleared(tmp_path):
+    store(tmp_path, [changed(at_ms, True, since_ms=since_ms) for at_ms, since_ms in ((10, 5), (11, 6), (90, 80))])
+
+    assert [row["at"] for row in firings_document(tmp_path, {})["firings"]] == [iso_time(START + n) for n in (10, 90)]
+
+
+def test_missing_rows_and_metrics_are_pointed_out(tmp_path, capsys):
+    store(tmp_path, [made(1, gap="Kafka deleted some")])
+
+    assert pq.read_table(export(tmp_path, "out.parquet"))["gap"].to_pylist() == ["Kafka deleted some"]
+    export_rows(tmp_path, select("evaluations", {"metric": ["mcc", "acuracy"]}), None, "table", tmp_path / "out.txt")
+    assert "Kafka deleted some" in (tmp_path / "out.txt").read_text()
+    assert capsys.readouterr().err == "None of these rows has a value for 'acuracy'.\n"
 
 
 def test_names_stay_text_in_every_format(tmp_path):
