@@ -51,11 +51,16 @@ class Board:
         self._digests: dict[tuple[LiveModel, str], tuple[Counts, dict[str, int]]] = {}
         self._logged_s: dict[tuple[str, LabelStatus], float] = {}
         self._incomplete_since_s: dict[str, float] = {}
+        self._old: set[_Key] = set()  # made among old events, and yet to be made again
         self.diagnoses: dict[str, Diagnosis] = {}
 
     @property
     def evaluations(self) -> tuple[Evaluation, ...]:
         return *(made.evaluation for made in self._made.values()), *(self._recalled or {}).values()
+
+    @property
+    def showing_old(self) -> set[LiveModel]:
+        return {live for live, _, _ in self._old}
 
     def by_model(self) -> defaultdict[LiveModel, list[Evaluation]]:
         found = defaultdict[LiveModel, list[Evaluation]](list)
@@ -75,12 +80,15 @@ class Board:
             [key for key in segments if made_s.get(key, inf) <= rested_s],
         )
         queues = [key for key in stale if not key[1].segment], new, rested
+        self._old &= set(queues[0])
         for queue, budget_s in zip(queues, _BUDGETS_WHEN_BUSY_S if is_busy else _BUDGETS_S, strict=True):
             deadline_s = time.monotonic() + budget_s
             for key in queue:
                 self._evaluate(key, inputs[key])
+                self._old.discard(key)
                 if time.monotonic() > deadline_s:
                     break
+        self._old |= {key for key in inputs if key[0].is_in_the_past and not key[1].segment}
         self._recall(inputs.keys() - self._made.keys())
         self._diagnose()
 

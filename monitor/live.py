@@ -40,6 +40,7 @@ log = logging.getLogger(__name__)
 _MOST_WAITING_BYTES = 32 << 20
 _MOST_EARLY_REJECTS = 1_000_000
 _NEAR_MS = 60_000  # to the wall clock: a reader with lag that is this near counts as live
+_SETTLING_S = 5.0  # after its time last gained on the wall clock
 
 
 class LiveModel:
@@ -69,7 +70,8 @@ class LiveModel:
         self.topics = [feed.topic for feed in self.feeds]
         self.bad_labels = 0, ""  # within predictions: how many, and the fault of one
         self.has_changed = True
-        self.is_catching_up = True
+        self.is_catching_up = self.is_in_the_past = True
+        self._delay_ms, self._gained_s = 0, -np.inf
         self.last_segments = b""  # their gauges, which the board keeps here
         self._near_ms = min(_NEAR_MS, *map(duration_ms, model.windows))
 
@@ -111,6 +113,7 @@ class LiveModel:
         delay_ms = now_ms() - (self.feed.clock.now_ms or LONG_AGO_MS)
         self.is_catching_up = delay_ms > self._near_ms and any(progress[topic].behind for topic in self.topics)
         self.feed.clock.tick(self.feed.lagging, reachable_for_ms, now_ms())
+        self.is_in_the_past = self._is_gaining() or self.is_catching_up
         if self.joiner and (time_ms := self.feed.clock.now_ms) is not None:
             period_ms = self.engine.period_ms  # periods mature only at a join
             is_new_period = time_ms // period_ms > self.joiner.joined.time.now_ms // period_ms
@@ -121,10 +124,10 @@ class LiveModel:
             self.recorder.advance(time_ms, self.is_catching_up, partial(self._learn, submit))
         self._learn(submit)
 
-    def judge(self, evaluations: Sequence[Evaluation]) -> None:
+    def judge(self, evaluations: Sequence[Evaluation], are_old: bool) -> None:
         """An incident among old events may be over, so none opens until reading has caught up."""
         time_ms = now_ms() if self.engine.now_ms is None else self.engine.now_ms
-        firings = self.model.judge(evaluations, time_ms, may_fire=not self.is_catching_up)
+        firings = self.model.judge(evaluations, time_ms, may_fire=not are_old)
         self.has_changed |= bool(firings)
         for reading, _, has_fired in firings:
             where = describe(self.name, reading.version)
@@ -132,7 +135,7 @@ class LiveModel:
                 "check %r %s for %s: %s", reading.check, "fired" if has_fired else "cleared", where, reading.reason
             )
         self.recorder.add_firings(firings)
-        self.outbox.step(self.model.watch.readings, time_ms, self.is_catching_up)
+        self.outbox.step(self.model.watch.readings, time_ms, are_old)
 
     def partitions_to_wait(self) -> set[Partition]:
         """What is ahead of the stream's time waits in memory, so a partition may get only so far ahead."""
@@ -173,6 +176,16 @@ class LiveModel:
         if self.joiner and joined:
             self.joiner.finish(joined)
         self.outbox.committed()
+
+    def _is_gaining(self) -> bool:
+        """Whether old events are coming quickly. A backlog before Kafka shows as no lag."""
+        if (time_ms := self.feed.clock.now_ms) is None:
+            return False
+        delay_ms = now_ms() - time_ms
+        if not self._delay_ms or self._delay_ms - delay_ms > _NEAR_MS:
+            self._delay_ms, self._gained_s = delay_ms, time.monotonic()
+        self._delay_ms = max(self._delay_ms, delay_ms)
+        return delay_ms > _NEAR_MS and time.monotonic() - self._gained_s < _SETTLING_S
 
     def _add(self, share: Share[Rows]) -> None:
         if (placed := self.model.add(share.rows)) is not None and self.joiner:

@@ -134,9 +134,9 @@ class Service:
         self._backups.step()
         self._board.refresh(self._is_busy)
         self._is_busy = True
-        evaluations = self._board.by_model()
+        evaluations, showing_old = self._board.by_model(), self._board.showing_old
         for model in self._models:
-            model.judge(evaluations[model])
+            model.judge(evaluations[model], are_old=model in showing_old)
         readings = tuple(reading for model in self._models for reading in model.model.watch.readings)
         samples = (
             *chain(*self._committer.counters.values()),

@@ -28,10 +28,13 @@ class Limits(Struct, frozen=True):
         return cls(floor, ceiling, reference)
 
     def interval(self, level: Level, check: Check) -> tuple[float, float]:
-        """A reference that may have been too high makes the value look too low, and the other way round."""
-        _, too_high, too_low = self.reference or Level(0)
-        too_high, too_low = too_high * (self.floor != check.floor), too_low * (self.ceiling != check.ceiling)
+        too_high, too_low = self._doubts(check)
         return level.value - hypot(level.below, too_low), level.value + hypot(level.above, too_high)
+
+    def is_cleared(self, evidence: Evidence, check: Check) -> bool:
+        """With fewer rows the value must be further inside. A lucky reference may be out of a sound model's reach."""
+        value, (below, above), (too_high, too_low) = evidence.level.value, evidence.sampling, self._doubts(check)
+        return self.hold(value - below - check.margin + too_high / 2, value + above + check.margin - too_low / 2)
 
     def is_breached(self, level: Level, check: Check) -> bool:
         return not self.hold(*reversed(self.interval(level, check)))
@@ -51,6 +54,11 @@ class Limits(Struct, frozen=True):
             inf if self.ceiling is None else self.ceiling
         )
 
+    def _doubts(self, check: Check) -> tuple[float, float]:
+        """A reference that may have been too high makes the value look too low, and the other way round."""
+        _, too_high, too_low = self.reference or Level(0)
+        return too_high * (self.floor != check.floor), too_low * (self.ceiling != check.ceiling)
+
 
 class Track(Struct, omit_defaults=True):
     incident: Limits | None = None  # as they were when it fired, so that a new reference does not excuse it
@@ -64,9 +72,8 @@ class Track(Struct, omit_defaults=True):
     def follow(
         self, check: Check, evidence: Evidence, limits: Limits, now_ms: int, hold_ms: int, may_fire: bool
     ) -> None:
-        (value, *_), (below, above) = evidence.level, evidence.sampling
-        if self.incident:  # with fewer rows the value must be further inside, or noise would clear it
-            is_turning = self.incident.hold(value - below - check.margin, value + above + check.margin)
+        if self.incident:
+            is_turning = self.incident.is_cleared(evidence, check)
         else:
             is_turning = limits.is_breached(evidence.level, check) and not self._is_over(evidence)
         if not is_turning:

@@ -70,6 +70,14 @@ def test_an_interval_that_widens_past_the_limit_does_not_clear(tmp_path):
     assert world.reading().is_firing and world.reading().upper > world.reading().floor
 
 
+def test_an_incident_clears_though_the_reference_was_lucky(tmp_path):
+    checks = {"fell": {"metric": "realized_accuracy", "max_fall": 0.02, "hold": "0s"}}
+    world = World(tmp_path, 6, 1000, label_delay_ms=0, windows=["5m"], refit=False, checks=checks)
+    assert changes(world.run(5, 200, step_s=300, **HARDER), "fell") == [True]
+    assert changes(world.run(10, 200, step_s=300), "fell") == [False]
+    assert world.reading("fell").value < world.reading("fell").floor + 0.005
+
+
 def test_an_incident_outlives_a_gap_in_the_data(firing):
     firing.now_ms += 48 * 60 * MINUTE_MS
     assert not firing.run(5, 0)
