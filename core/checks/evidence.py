@@ -112,7 +112,8 @@ class Examiner:
             return _too_few(check, chosen, rows[chosen], "labels")
         spread = chosen.spreads.get(check.metric)
         if name not in realized.metrics or (spread := spread or self._spread(name, realized.sample)) is None:
-            return Lacking(CheckState.CANNOT_ESTIMATE, f"the labels of the {chosen.window} window do not define {name}")
+            reason = chosen.findings.absent.get(name, "its labels do not define it")
+            return Lacking(CheckState.CANNOT_ESTIMATE, f"the {chosen.window} window has no realized {name}: {reason}")
         level = Level(realized.metrics[name], *(WINDOW_Z * side for side in spread))
         return Evidence(level, spread, rows[chosen], realized.end_ms, chosen, self._bounds(name))
 

@@ -8,6 +8,7 @@ import pytest
 from core.errors import InputError
 from core.learning import Reference
 from core.rows import Rows
+from core.series import Series
 from monitor.config import build_config
 from tests.checks.world import MINUTE_MS, World, draw
 
@@ -203,6 +204,15 @@ def test_labels_that_stop_are_no_data(tmp_path):
     world.label_delay_ms = 10**9
     world.run(25, step_s=300)
     assert world.reading("realized_accuracy").state == "no_data"
+
+
+def test_a_realized_metric_whose_function_fails_says_so(tmp_path):
+    (tmp_path / "own.py").write_text("def cost(tp): raise ValueError('no price')")
+    metrics, check = {"cost": {"function": f"{tmp_path}/own.py:cost"}}, {"metric": "realized_cost", "floor": 0}
+    world = World(tmp_path, label_delay_ms=0, windows=["5m"], metrics=metrics, checks={"dear": check})
+    world.run(5, step_s=300)
+    world.model.judge([world.model.custom.completed(world.model.evaluate(Series(""), "5m", None))], world.now_ms)
+    assert world.reading("dear").state == "cannot_estimate" and "ValueError: no price" in world.reading("dear").reason
 
 
 def test_score_drift_can_be_checked(tmp_path):
