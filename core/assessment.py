@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from core.belief import Belief
-from core.causes.inquiry import Corrections, Inquiry, corrected
+from core.causes.corrections import Corrections
+from core.causes.inquiry import Inquiry
 from core.cells import Cells
 from core.counts import Counts
 from core.engine import Engine
@@ -86,8 +87,9 @@ class Assessor:
         evaluation = Evaluation(self._model, series, window, end_ms, cells.rows)
         if isinstance(belief := withheld or (outlook.belief if cells.rows else _NO_DATA), Withheld):
             return replace(evaluation, withheld=belief)
-        own = corrected(belief, series, outlook.corrections)
-        evaluation = replace(evaluation, basis=Basis(layout, usable, own), is_corrected=own is not belief)
+        correction = outlook.corrections.get((series.segment, series.value))
+        own = correction.applied_to(belief) if correction else belief
+        evaluation = replace(evaluation, basis=Basis(layout, usable, own), is_corrected=correction is not None)
         return _estimated(evaluation, cells, own, self._of_segments)
 
     def _outlook(
@@ -105,7 +107,7 @@ class Assessor:
         is_all_in = len(self._engine.layout.labelled(counts)) == len(counts)
         if not is_all_in and (fault := fault_in_scores(histogram, version.lesson.seen)):
             return _Outlook(Withheld(Status.BROKEN_SCORES, fault)), counts
-        return _Outlook(belief, trusts_labels, self._inquiry.corrections(series.version)), counts
+        return _Outlook(belief, trusts_labels, version.lesson.corrections), counts
 
     def _trusts_labels(self, name: str, version: Version, cells: Cells) -> bool:
         window, is_all_in = self._engine.windows[name], cells.labelled_rows == cells.rows

@@ -1,28 +1,20 @@
-"""What an evaluation gets from its version's traces: a scene, its features' health, and a segment's correction."""
+"""What an evaluation gets from its version's traces: a scene, and its features' health."""
 
 from collections.abc import Mapping
 from dataclasses import replace
-from weakref import WeakKeyDictionary
 
-from core.belief import Belief
 from core.causes.baseline import Baseline
-from core.causes.corrections import Correction
 from core.causes.scene import Scene
 from core.engine import Engine
 from core.evaluation import Evaluation
 from core.features.health import FeatureHealth, health_of
 from core.features.store import FeatureCounts
-from core.labels.study import Lesson
 from core.metrics import Metric
-from core.series import Series
-
-Corrections = Mapping[tuple[str, str], Correction]
 
 
 class Inquiry:
     def __init__(self, engine: Engine, metrics: Mapping[str, Metric]) -> None:
         self._engine, self._metrics = engine, metrics
-        self._corrections: WeakKeyDictionary[Lesson, Corrections] = WeakKeyDictionary()
 
     def with_scene(self, whole: Evaluation) -> Evaluation:
         engine, name = self._engine, whole.series.version
@@ -48,15 +40,6 @@ class Inquiry:
         health = self._health(features, reference.baseline if reference else Baseline()) if features else {}
         return replace(whole, scene=scene, features=health)
 
-    def corrections(self, name: str) -> Corrections:
-        """Worked out again with each lesson, which is as often as the model itself learns from its labels."""
-        version, segment_ids = self._engine.version(name), self._engine.series.segments_of(name)
-        if not (segment_ids and (lesson := version.lesson) and lesson.drift):
-            return {}
-        if lesson not in self._corrections:
-            self._corrections[lesson] = self._engine.correcting(name)(lesson.drift.base)
-        return self._corrections[lesson]
-
     def _health(self, features: FeatureCounts, baseline: Baseline) -> dict[str, FeatureHealth]:
         found, rows = {}, features.rows_by_slot() / self._engine.layout.scored_classes
         for name, table in features.tables.items():
@@ -66,8 +49,3 @@ class Inquiry:
                     rows[table.id], table.binning, baseline.rows_by_slot[name] if is_alike else None
                 )
         return found
-
-
-def corrected(belief: Belief, series: Series, corrections: Corrections) -> Belief:
-    correction = corrections.get((series.segment, series.value))
-    return correction.applied_to(belief) if correction else belief

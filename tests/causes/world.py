@@ -67,7 +67,9 @@ class Model:
     def evaluate(self, country=None):
         layout = self.engine.layout
         face_value = Belief.at_face_value(layout.scored_classes)
-        self.engine.version("").lesson = Study(layout, self.classes, None, face_value, (), False)()
+        self.engine.version("").lesson = Study(
+            layout, self.classes, None, face_value, (), False, self.engine.correcting("")
+        )()
         whole = self.assessor.evaluate(Series(""), "1h")
         return self.assessor.evaluate(Series("", "country", country), "1h") if country else whole
 
