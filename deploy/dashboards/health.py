@@ -7,7 +7,7 @@ from deploy.dashboards.panels import COUNT, PER_SECOND, RATIO, SECONDS, UP_OR_DO
 from deploy.dashboards.queries import MONITORS
 
 _PARTS = {"cbpe_kafka_up": "Kafka", "cbpe_state_up": "state", "cbpe_calibrator_store_up": "calibrator store"}
-_PARTS |= {"cbpe_history_up": "history", "cbpe_registry_up": "schema registry"}
+_PARTS |= {"cbpe_history_up": "history", "cbpe_registry_up": "schema registry", "cbpe_workers_up": "workers of"}
 _ROLES = value_names({0: ("primary", "blue"), 1: ("standby", "purple")})
 
 
@@ -32,7 +32,7 @@ def _rate(family: str, function: str = "rate") -> str:
 
 def _availability() -> list[object]:
     parts = (f'label_replace({MONITORS.select(family)}, "part", "{name}", "", "")' for family, name in _PARTS.items())
-    lines = {"{{instance}} {{part}}": " or ".join(parts)}
+    lines = {"{{instance}} {{part}} {{topic}}": " or ".join(parts)}
     return [
         timeline(
             Words("Dependencies", "What each monitor can reach. A gap is a monitor that is down."),

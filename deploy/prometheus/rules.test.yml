@@ -278,3 +278,24 @@ tests:
               summary: Retrain triggers are not being delivered.
               description: The oldest trigger for "hook" has waited 12m 0s.
               runbook_url: docs/runbook.md#cbpetriggersstuck
+
+  - name: workers stop or differ, letters fail and a window has a gap, and each comes right
+    interval: 1m
+    input_series:
+      - { series: 'cbpe_workers_up{job="j",instance="a",topic="t"}', values: 1 0x19 1x20 }
+      - { series: 'cbpe_workers_up{job="j",instance="a",topic="heard"}', values: 0x40 }
+      - { series: 'cbpe_workers_up{job="j",instance="b",topic="heard"}', values: 1x40 }
+      - { series: 'cbpe_workers_mismatch{job="j",instance="a",topic="u"}', values: 1x20 0x20 }
+      - { series: 'cbpe_dead_letters_total{job="cbpe-workers",instance="w",outcome="failed"}', values: 0x10 5x30 }
+      - { series: 'cbpe_dead_letters_total{job="j",instance="a",outcome="sent"}', values: 0+5x40 }
+      - { series: 'cbpe_window_gap_seconds{job="j",instance="a",model="m",window="1h"}', values: _x10 30x10 stale }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 3m }
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - { labels: '{alertname="CbpeWorkersDown",job="j",topic="t",severity="critical"}', value: 1 }
+          - { labels: '{alertname="CbpeWorkersMismatched",job="j",topic="u",severity="warning"}', value: 1 }
+          - { labels: '{alertname="CbpeDeadLettersFailing",job="cbpe-workers",severity="warning"}', value: 1 }
+          - { labels: '{alertname="CbpeWindowHasGap",job="j",model="m",window="1h",severity="info"}', value: 1 }
+      - { expr: *firing, eval_time: 35m }

@@ -1,4 +1,5 @@
 # Scrape each monitor, with its standby if it has one, as one job whose name starts with cbpe-monitor.
+# Workers need a job with another name.
 # Every alert aggregates by job, so a pair counts once. `keep_firing_for` carries an alert through a restart.
 groups:
   - name: cbpe-models
@@ -103,6 +104,27 @@ groups:
           description: Records of topic {{ $labels.topic }} were lost in the last hour.
           runbook_url: docs/runbook.md#cbperecordslost
 
+      # A window can outlast the alert on the loss by days, so this one notifies nobody.
+      - alert: CbpeWindowHasGap
+        expr: min by (job, model, window) (cbpe_window_gap_seconds) > 0
+        keep_firing_for: 5m
+        labels:
+          severity: info
+        annotations:
+          summary: A window lacks records that were lost.
+          description: The {{ $labels.window }} window of model {{ $labels.model | printf "%q" }} has a gap of {{ $value | humanizeDuration }}.
+          runbook_url: docs/runbook.md#cbpewindowhasgap
+
+      - alert: CbpeDeadLettersFailing
+        expr: max by (job) (increase(cbpe_dead_letters_total{outcome="failed"}[15m])) > 0
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Rejected records do not reach the dead-letter topic.
+          description: Job {{ $labels.job }} has given up on dead letters in the last 15 minutes.
+          runbook_url: docs/runbook.md#cbpedeadlettersfailing
+
       - alert: CbpeSeriesOverflow
         expr: max by (job, model, kind) (rate(cbpe_series_overflow_total[10m])) > 0
         for: 15m
@@ -195,6 +217,28 @@ groups:
           summary: The monitor cannot read from Kafka.
           description: No monitor of job {{ $labels.job }} can read all of its topics.
           runbook_url: docs/runbook.md#cbpekafkaunreachable
+
+      - alert: CbpeWorkersDown
+        expr: max by (job, topic) (cbpe_workers_up) == 0 unless on (job) max by (job) (cbpe_kafka_up) == 0
+        for: 3m
+        keep_firing_for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: Workers do not pass on a topic's records.
+          description: A partition of topic {{ $labels.topic }} has no working worker, so its models stand still.
+          runbook_url: docs/runbook.md#cbpeworkersdown
+
+      - alert: CbpeWorkersMismatched
+        expr: max by (job, topic) (cbpe_workers_mismatch) == 1
+        for: 15m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Workers have other settings than the monitor.
+          description: A monitor of job {{ $labels.job }} has to decode topic {{ $labels.topic }} itself.
+          runbook_url: docs/runbook.md#cbpeworkersmismatched
 
       - alert: CbpeMonitorLagging
         expr: min by (job, model) (cbpe_stale) == 1
