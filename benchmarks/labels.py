@@ -24,10 +24,11 @@ from benchmarks.traffic import (
 )
 from benchmarks.watching import follow, key_of, monitor_on, read_of, steady_rate, top_rate
 from core.cells import Layout
-from core.engine import Engine, Plan
+from core.engine import Engine
 from core.labels.join import Labels
 from core.labels.rejoin import Held, HeldLabels
 from core.labels.settings import LabelPolicy
+from core.plan import Plan
 from core.rows import Categories, Rows
 from core.window import Span
 from monitor.held import HeldStore

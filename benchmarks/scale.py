@@ -13,7 +13,8 @@ from benchmarks.traffic import BURST, FAST_PRODUCER, VERSION, WINDOWS, Traffic, 
 from benchmarks.watching import key_of, monitor_on
 from core.cells import Layout
 from core.durations import duration_ms
-from core.engine import Engine, Plan
+from core.engine import Engine
+from core.plan import Plan
 from core.rows import Categories, Rows
 from core.window import PANES, Span
 from monitor.state import State

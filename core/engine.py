@@ -22,7 +22,7 @@ from core.features.store import Spots
 from core.labels.ledger import LabelTime
 from core.learning import Reference
 from core.pane import counts_by_pane
-from core.plan import Plan as Plan
+from core.plan import Plan
 from core.rows import UNKNOWN, Rows
 from core.series import NO_SERIES, REJECTS, Series, SeriesTable
 from core.version import Version

@@ -18,7 +18,7 @@ from core.labels.realized import Realized
 from core.learning import Reference
 from core.questions import Questions
 from core.series import Series
-from core.times import iso_time as iso_time
+from core.times import iso_time
 
 
 class Status(StrEnum):

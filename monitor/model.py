@@ -14,13 +14,14 @@ from core.checks.watch import Watch
 from core.durations import duration_ms
 from core.engine import Engine, Placed
 from core.errors import InputError
-from core.evaluation import Evaluation, Status, Withheld, iso_time
+from core.evaluation import Evaluation, Status, Withheld
 from core.gaps import Gaps
 from core.intervals import QUICK
 from core.plan import Plan
 from core.questions import check_metrics, questions_for
 from core.rows import Rows
 from core.series import Series
+from core.times import iso_time
 from core.window import Span
 from monitor.config import Model
 from monitor.custom.metrics import CustomMetrics

@@ -15,12 +15,13 @@ from core.causes.asking import explained
 from core.checks.reading import Firing
 from core.durations import duration_ms
 from core.errors import InputError
-from core.evaluation import Evaluation, Withheld, iso_time
+from core.evaluation import Evaluation, Withheld
 from core.labels.backtest import Backtest
 from core.labels.diagnosis import Diagnosis, diagnose
 from core.labels.join import Labels
 from core.labels.ledger import LabelTime
 from core.rows import Rows
+from core.times import iso_time
 from core.window import Span
 from monitor.calibrator_store import CalibratorStore
 from monitor.config import Model

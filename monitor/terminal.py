@@ -13,10 +13,11 @@ from rich.progress import Progress
 from core.causes.asking import explain
 from core.checks.reading import Firing
 from core.estimation import Estimate
-from core.evaluation import Evaluation, Status, iso_time
+from core.evaluation import Evaluation, Status
 from core.labels.backtest import Result
 from core.labels.diagnosis import Diagnosis, LabelStatus
 from core.metrics import HEADLINE
+from core.times import iso_time
 from monitor.calibrator_store import describe
 from monitor.output import plain_table, replacing
 from monitor.page.report import Report

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from core.evaluation import Evaluation, iso_time
+from core.evaluation import Evaluation
+from core.times import iso_time
 
 
 class CheckState(StrEnum):

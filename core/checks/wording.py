@@ -4,7 +4,7 @@ from core.checks.evidence import Evidence
 from core.checks.reading import CheckState
 from core.checks.settings import CONCEPT_DRIFT, NO_ESTIMATE, Check
 from core.checks.track import Limits
-from core.evaluation import iso_time
+from core.times import iso_time
 
 _NAMES = {"roc auc": "ROC AUC", "f1": "F1", "mcc": "MCC"}
 

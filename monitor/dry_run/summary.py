@@ -9,8 +9,8 @@ from consumers.decoding.cells import has_rows
 from consumers.decoding.topic import Decoded
 from consumers.schema import BINARY, Schema, Source
 from core.bins import Ints
-from core.evaluation import iso_time
 from core.rows import UNKNOWN, Categories, Rows
+from core.times import iso_time
 from monitor.calibrator_store import now_ms
 from monitor.dry_run.draft import LABELS, Draft
 from monitor.dry_run.probe import Probe

@@ -8,9 +8,10 @@ from typing import Any
 import msgspec
 
 from core.checks.reading import Firing
-from core.evaluation import Evaluation, iso_time
+from core.evaluation import Evaluation
 from core.labels.realized import Realized
 from core.series import Series
+from core.times import iso_time
 from monitor.history.settings import HistorySettings
 
 _OLDEST_ROWS_AT_ONCE = 20_000

@@ -11,10 +11,11 @@ from core.cells import Cells
 from core.charts import ScoreAxis, reliability_of_histograms, reliability_of_labels, spaced
 from core.checks.reading import Reading
 from core.curves import curves
-from core.evaluation import Basis, Evaluation, iso_time
+from core.evaluation import Basis, Evaluation
 from core.expectation import Expectation
 from core.labels.realized import Realized
 from core.learning.reference import Reference
+from core.times import iso_time
 from monitor.page.numbers import columns, listed
 
 _CURVE_POINTS = 300

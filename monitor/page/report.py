@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from core.checks.reading import Firing, Reading
-from core.evaluation import Evaluation, iso_time
+from core.evaluation import Evaluation
 from core.labels.backtest import Backtest
 from core.labels.diagnosis import Diagnosis
 from core.labels.realized import Realized
+from core.times import iso_time
 from monitor.page.assets import report_page
 from monitor.page.detail import detail
 from monitor.page.overview import overview

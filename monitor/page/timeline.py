@@ -13,7 +13,8 @@ import numpy as np
 from core.bins import Ints
 from core.charts import BREAK, thinned
 from core.durations import duration_ms
-from core.evaluation import Status, iso_time
+from core.evaluation import Status
+from core.times import iso_time
 from monitor.page.numbers import columns
 
 STRETCHES = 200

@@ -7,7 +7,7 @@ from urllib.parse import quote
 import msgspec
 from msgspec import Struct
 
-from core.evaluation import iso_time
+from core.times import iso_time
 
 CONTENT_TYPE = "application/cloudevents+json; charset=utf-8"
 

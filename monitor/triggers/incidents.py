@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from core.causes.asking import explain
 from core.checks.reading import CheckState, Reading
 from core.checks.track import Limits
-from core.evaluation import iso_time
+from core.times import iso_time
 from monitor.triggers.events import Event, Kind, cloud_event
 
 

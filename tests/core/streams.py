@@ -7,7 +7,8 @@ import pytest
 
 from core.bins import bin_of
 from core.cells import Layout, coarsened
-from core.engine import Engine, Plan
+from core.engine import Engine
+from core.plan import Plan
 from core.rows import Categories, Rows
 from core.window import Span
 

@@ -17,9 +17,10 @@ from typer.testing import CliRunner
 from core.checks.reading import CheckState, Firing, Reading
 from core.errors import InputError
 from core.estimation import Estimate
-from core.evaluation import Evaluation, Findings, iso_time
+from core.evaluation import Evaluation, Findings
 from core.labels.realized import Realized
 from core.series import Series
+from core.times import iso_time
 from monitor.cli_history import history
 from monitor.history import api, writer
 from monitor.history.api import firings_document, history_document

@@ -12,12 +12,13 @@ from hypothesis import strategies as st
 
 from core.bins import bin_of
 from core.cells import NEGATIVE, POSITIVE, UNLABELLED, Layout, coarsened
-from core.engine import Engine, Plan, Relabelled
+from core.engine import Engine, Relabelled
 from core.labels.join import Labels
 from core.labels.ledger import LabelTime
 from core.labels.rejoin import keys_of, own_labels
 from core.labels.settings import LabelPolicy
 from core.labels.timeline import timeline
+from core.plan import Plan
 from core.rows import NO_ID, UNKNOWN, Rows
 from core.series import Series
 from core.window import Span

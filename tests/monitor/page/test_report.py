@@ -6,9 +6,10 @@ from dataclasses import replace
 
 import pytest
 
-from core.evaluation import Findings, Status, Withheld, iso_time
+from core.evaluation import Findings, Status, Withheld
 from core.labels.backtest import Backtest
 from core.series import Series
+from core.times import iso_time
 from monitor.page.report import Report
 from tests.monitor.page.scenes import AWKWARD, replayed
 

@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 
-from core.evaluation import iso_time
+from core.times import iso_time
 from monitor.page.timeline import Timeline, incidents
 
 HOUR_MS = 3_600_000
