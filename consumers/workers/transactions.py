@@ -3,7 +3,7 @@
 import logging
 import time
 import uuid
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -21,8 +21,8 @@ log = logging.getLogger(__name__)
 _MOST_BYTES, _LEAST_BYTES = 900_000, 8_000  # brokers take a million by default
 _PATIENCE_S = 5.0
 _TRIES_WITH_LETTERS, _LETTERS_APART_S = 3, 60.0
-_TOO_LARGE = KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE
-_REFUSED = *_TOO_LARGE, KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC, KafkaError.INVALID_RECORD
+_TOO_LARGE = {KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE}
+_REFUSED = {*_TOO_LARGE, KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC, KafkaError.INVALID_RECORD}
 _PRODUCER: Properties = {
     "message.max.bytes": 32 << 20,  # the topic's own limit decides
     "topic.metadata.propagation.max.ms": 1_000,  # by default, a missing topic is waited for
@@ -38,6 +38,7 @@ class Transactions:
         self._producer: Producer | None = None
         self._is_connected = False
         self.most_bytes = _MOST_BYTES
+        self._errors = defaultdict[bool, set[int]](set)  # of the last try, by whether they are of batches
         self._failures_with_letters, self._letters_apart_until_s = 0, 0.0
 
     def connect(self) -> None:
@@ -58,19 +59,20 @@ class Transactions:
         producer, sent = self._producer, Counter[str]()
         assert producer is not None
         is_apart = self._sent_apart(parcels)
+        self._errors.clear()
         try:
             producer.begin_transaction()
             for parcel in parcels:
-                _produce(producer, self._topic, self._settle_batch, value=parcel.data, partition=LANE)
+                _produce(producer, self._topic, self._settle, value=parcel.data, partition=LANE)
                 if not is_apart:
                     self._add_letters(producer, parcel, sent)
             producer.send_offsets_to_transaction(
                 member.offsets(), member.consumer.consumer_group_metadata(), _PATIENCE_S
             )
             producer.commit_transaction(_PATIENCE_S)
-        except KafkaException:
-            self._failures_with_letters += bool(sent)
+        except KafkaException as error:
             self._discard()
+            self._learn_from(error.args[0], had_letters=bool(sent))
             raise
         if self._letters and sent:
             self._letters.sent.update(sent)
@@ -81,7 +83,7 @@ class Transactions:
             assert self._letters is not None
             for letter in letters_of(model, fetched, rejects):
                 sent[model] += 1
-                _produce(producer, self._letters.topic, self._settle_letter, **letter)
+                _produce(producer, self._letters.topic, self._settle, **letter)
 
     def _sent_apart(self, parcels: Sequence[Parcel]) -> bool:
         """Monitoring never stops for the dead-letter topic. While it fails, letters go as the monitor's do."""
@@ -97,14 +99,19 @@ class Transactions:
             self._failures_with_letters, self._letters_apart_until_s = 0, time.monotonic() + _LETTERS_APART_S
         return True
 
-    def _settle_batch(self, error: KafkaError | None, _: Message) -> None:
-        if error and error.code() in _TOO_LARGE and self._is_connected:
-            self._is_connected, self.most_bytes = False, max(_LEAST_BYTES, self.most_bytes // 2)
-            log.warning("topic %r refused a batch as too large; keeping to %d bytes", self._topic, self.most_bytes)
+    def _settle(self, error: KafkaError | None, message: Message) -> None:
+        if error:
+            self._errors[message.topic() == self._topic].add(error.code())
 
-    def _settle_letter(self, error: KafkaError | None, _: Message) -> None:
-        if error and error.code() in _REFUSED:
+    def _learn_from(self, error: KafkaError, had_letters: bool) -> None:
+        of_batches, of_letters = self._errors[True], self._errors[False]
+        if of_batches & _TOO_LARGE:
+            self.most_bytes = max(_LEAST_BYTES, self.most_bytes // 2)
+            log.warning("topic %r refused a batch as too large; keeping to %d bytes", self._topic, self.most_bytes)
+        if of_letters & _REFUSED or (had_letters and error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED):
             self._failures_with_letters = _TRIES_WITH_LETTERS
+        elif of_letters and not of_batches:
+            self._failures_with_letters += 1
 
     def _discard(self) -> None:
         if self._producer is not None:

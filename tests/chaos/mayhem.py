@@ -5,10 +5,9 @@ import signal
 import threading
 import time
 from collections import Counter
-from urllib.error import URLError
+from contextlib import suppress
 
-from tests.harness.monitor import Worker
-from tests.harness.process import accepts_connections
+from tests.harness.monitor import Worker, http_get
 
 _IN_START_UP = 0.2  # the share of kills
 _LONGEST_LIFE_S = 2.5  # once at work
@@ -37,18 +36,21 @@ class Mayhem:
     def keep_killing(self, name, victim):
         """It is running before and after."""
         draw, start_up_s = random.Random(f"{self._seed} {name}"), 1.0
-        for made in range(self.kills_each):
+        while (made := self._made[name]) < self.kills_each:
             if draw.random() < _IN_START_UP:
                 self._rest(draw.uniform(0, start_up_s))
             else:
-                start_up_s = self._until_at_work(victim) or start_up_s
+                start_up_s = self._until_at_work(victim)
                 self.wait_for((made - 1) / self.kills_each)  # so that all are being killed throughout
                 self._rest(draw.uniform(0, _LONGEST_LIFE_S))
             doing = self._doing(victim)
-            assert victim.stop(signal.SIGKILL) == -signal.SIGKILL, f"{name} ended by itself:\n{victim.log[-4000:]}"
-            self.kills[name, doing] += 1
-            self._made[name] += 1
+            if victim.stop(signal.SIGKILL) == -signal.SIGKILL:
+                self.kills[name, doing] += 1
+                self._made[name] += 1
+            else:
+                self._note_end(victim)
             victim.launch()
+        self._until_at_work(victim)
 
     def keep_breaking(self, broker, proxy, restarts, cuts):
         draw = random.Random(f"{self._seed} outages")
@@ -72,19 +74,24 @@ class Mayhem:
             raise InterruptedError
 
     def _until_at_work(self, victim):
-        """Returns how long it took to be ready. One that gives up on Kafka is started again, as by a supervisor."""
+        """Returns how long it took to be ready."""
         started_s = time.monotonic()
         while True:
             try:
                 victim.wait_for(lambda: self._rest(0) or _is_ready(victim), _PATIENCE_S)
-                ready_s, first = time.monotonic(), _read(victim)
-                victim.wait_for(lambda first=first: self._rest(0) or _read(victim) > first, _PATIENCE_S, 0.2)
-                return min(ready_s - started_s, 5)
-            except (ChildProcessError, ConnectionError, URLError):
-                said = victim.log.splitlines()[-1] if victim.exit_code() == 2 else ""
-                assert "error: cannot read from Kafka" in said or "error: cannot find where" in said, victim.log[-4000:]
-                self.outages["starts given up for want of Kafka"] += 1
+                break
+            except ChildProcessError:
+                self._note_end(victim)
                 victim.launch()
+        ready_s, first = time.monotonic(), _read(victim)
+        victim.wait_for(lambda: self._rest(0) or _read(victim) > first, _PATIENCE_S, 0.2)
+        return min(ready_s - started_s, 5)
+
+    def _note_end(self, victim):
+        """One with no state may give up on Kafka while it starts. Nothing else may end by itself."""
+        said = victim.log.splitlines()[-1]
+        assert said.startswith(("error: cannot read from Kafka", "error: cannot find where")), victim.log[-4000:]
+        self.outages["starts given up for want of Kafka"] += 1
 
     def _doing(self, victim):
         if not _is_ready(victim):
@@ -99,7 +106,9 @@ class Mayhem:
 
 
 def _is_ready(victim):
-    return accepts_connections(victim.address) and victim.status("/readyz") == 200
+    with suppress(OSError):
+        return http_get(victim.address, "/readyz")[0] == 200
+    return False
 
 
 def _read(victim):

@@ -154,10 +154,10 @@ class Trial:
     def _check_letters(self, arm):
         headers = (dict(each.headers()) for each in self._broker.records(arm.letters))
         origins = Counter((each["cbpe.topic"], each["cbpe.partition"], each["cbpe.offset"]) for each in headers)
-        assert len(origins) == self._traffic.rejected.total() + self._traffic.bad_labels
-        print(f"  {len(origins):,} dead letters, and {origins.total() - len(origins):,} repeats")
-        if arm.name == "with workers":
-            assert origins.total() == len(origins)
+        due, repeats = self._traffic.rejected.total() + self._traffic.bad_labels, origins.total() - len(origins)
+        print(f"  {len(origins):,} of {due:,} dead letters, and {repeats:,} repeats")
+        if arm.name == "with workers":  # a monitor may repeat letters, and gives them up in a long outage
+            assert (len(origins), repeats) == (due, 0)
             self._check_batches()
 
     def _check_batches(self):

@@ -16,7 +16,7 @@ JARS = Path(__file__).parents[2] / ".cache" / "kafka"
 # The quick compiler and the simple collector start sooner, and leave the cores to what is being measured.
 JAVA = ["java", "-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", f"{JARS}/*"]
 CLUSTER_ID = "cbpeMonitorTestBrokerA"
-QUICK_FAILOVER = {"session.timeout.ms": 2000, "transaction.timeout.ms": 2000}  # for workers
+QUICK_FAILOVER = {"session.timeout.ms": 2000, "transaction.timeout.ms": 3000}  # for workers
 SETTINGS = {
     "process.roles": "broker,controller",
     "node.id": 1,

@@ -1,12 +1,16 @@
 """The real commands, with workers between the topics and the monitor."""
 
 import signal
+import threading
 import time
-from contextlib import ExitStack
+from collections import Counter
+from contextlib import ExitStack, closing
 
 import pytest
 
+from consumers.bookmark import Bookmark
 from consumers.workers.batch import Batch
+from consumers.workers.relayed import RelayedSource
 from tests.harness.broker import QUICK_FAILOVER
 from tests.harness.monitor import Monitor, Worker
 from tests.harness.registry import local_registry
@@ -24,6 +28,8 @@ from tests.kafka.events import (
 )
 
 pytestmark = pytest.mark.kafka
+
+DELAY = "cbpe_event_time_delay_seconds"
 
 
 class Site:
@@ -69,7 +75,10 @@ def test_a_monitor_and_its_standby_count_what_workers_decode_and_see_them_stop(s
     site.send([*messages(scores), "{", {"score": 2}])
     absent = {"fraud": model(site.topic, reference="elsewhere.csv")}
     worker = site.worker(models=absent, dead_letters=letters).launch()
-    standby = site.monitor("standby", standby=True, calibrators="store").launch()
+    models = {name: model(site.topic, segments=[name] * (name != "fraud")) for name in ("fraud", "elsewhere")}
+    standby = site.monitor("standby", models, standby=True, calibrators="store")
+    standby.command += ["--only", "fraud"]
+    standby.launch()
     monitor = site.monitor(dead_letters=letters).start()
     standby.wait_until_ready()
 
@@ -86,9 +95,9 @@ def test_a_monitor_and_its_standby_count_what_workers_decode_and_see_them_stop(s
 
     assert worker.stop() == 0
     site.send(messages(scores[:50]))
-    first = monitor.scrape_when(lambda scrape: lag(scrape) == 50).value("cbpe_event_time_delay_seconds")
-    scrape = monitor.scrape_when(lambda scrape: scrape.value("cbpe_stale") and not scrape.value("cbpe_workers_up"))
-    assert scrape.value("cbpe_event_time_delay_seconds") > first + 1 and in_window(scrape) == 3000
+    first = monitor.scrape_when(lambda scrape: lag(scrape) == 50).value(DELAY)
+    monitor.scrape_when(lambda scrape: scrape.value("cbpe_stale") and not scrape.value("cbpe_workers_up"))
+    assert in_window(monitor.scrape_when(lambda scrape: scrape.value(DELAY) > first + 2)) == 3000
     worker.launch()
     scrape_holding(monitor, 3050)
     monitor.scrape_when(lambda scrape: not scrape.value("cbpe_stale"))
@@ -193,6 +202,24 @@ def test_a_small_limit_a_missing_letter_topic_and_a_registry_outage_lose_nothing
         monitor.scrape_when(lambda scrape: scrape.value("cbpe_stale") and lag(scrape) == 10)
         registry.failure = None
         assert rejected(scrape_holding(monitor, 100_010)) == 1
+
+
+def test_a_partition_that_waits_gets_its_batches_later_and_holds_up_no_other(site):
+    worker, bookmark, records = site.worker().launch(), Bookmark(site.topic), Counter()
+    source = RelayedSource(site.broker.client_properties, {site.topic: set()}, site.batches, threading.Event(), False)
+
+    def read(waiting):
+        source.steer({(site.topic, number) for number in waiting})
+        assert not source.poll()
+        for batch in source.poll_batches():
+            records[batch.number] += batch.records
+        return records
+
+    with closing(source):
+        source.attach(bookmark, 3_600_000, site.topic)
+        for waiting, due in ([0], {1: 10}), ([1], {0: 20, 1: 10}), ([], {0: 30, 1: 30}):
+            site.send(messages(draw_scores(20)))
+            worker.wait_for(lambda waiting=waiting, due=due: read(waiting) == due)
 
 
 def test_a_missing_batch_topic_is_named(site):
