@@ -24,7 +24,7 @@ class Counts:
     @classmethod
     def of(cls, keys: Ints, values: Floats | None = None) -> "Counts":
         """Total the values by key. With no values, count each key."""
-        if values is None and len(keys) and keys.min() >= 0 and keys.max() < 4 * len(keys):  # dense enough not to sort
+        if values is None and len(keys) and keys.min() >= 0 and keys.max() < len(keys):  # dense enough not to sort
             counts = np.bincount(keys)
             return cls(distinct := np.flatnonzero(counts > 0), counts[None, distinct].astype(np.float64))
         if values is None:

@@ -85,9 +85,8 @@ class Engine:
         for name, window in self.windows.items():
             self.late[name] += int(np.count_nonzero(times_ms < window.start_ms)) if first_ms < window.start_ms else 0
         series = np.array(self.series.assign(rows, times_ms), np.int32).T
-        placed = Placed(
-            times_ms, series, bin_of(rows.scores), self.layout.decisions(rows).astype(np.int8), rows.weights
-        )
+        bins = bin_of(rows.scores) if rows.bins is None else rows.bins
+        placed = Placed(times_ms, series, bins, self.layout.decisions(rows).astype(np.int8), rows.weights)
         self._queue_rows(placed, rows.labels, 1)
         if self.plan.features:
             self._add_features(rows, placed)

@@ -71,6 +71,7 @@ class Rows:
     labels: Ints | None = None  # a class index, or UNKNOWN
     ids: Ints | None = None  # hashed, or NO_ID
     features: tuple[Values, ...] = ()  # in the order of the model's features
+    bins: Ints | None = None  # of the scores, where they were worked out ahead
 
     def __len__(self) -> int:
         return len(self.scores)
