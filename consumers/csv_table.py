@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from consumers.decoding.documents import Documents
+from consumers.file_columns import refuse_repeats
 from consumers.records import Reason, Records
 from consumers.storage import BATCH_ROWS, open_text, unreadable
 from core.errors import InputError
@@ -44,8 +45,7 @@ class CsvTable:
         )
 
     def batches(self, names: Sequence[str]) -> Iterator[Records]:
-        if repeated := [name for name in names if self.names.count(name) > 1]:
-            raise InputError(f"{self._path} has more than one column {repeated[0]!r}")
+        refuse_repeats(self._path, self.names, names)
         rows, is_whole = 0, False
         most_mb = 96 + len(self.names) // 4  # DuckDB caches the file up to this, and needs room for each column
         with self._body() as path, duckdb.connect(config=_CONFIG | {"memory_limit": f"{most_mb}MB"}) as db:
@@ -53,7 +53,7 @@ class CsvTable:
                 is_whole = bool(batch["is_end"][-1].as_py())
                 columns = map(pc.utf8_trim_whitespace, batch[: len(batch) - is_whole].columns[:-1])
                 rows += len(batch)
-                yield _less_headers(dict(zip(names, columns, strict=True)))
+                yield self._less_headers(dict(zip(names, columns, strict=True)))
             broken = self._broken_lines(db)
         if not is_whole:
             raise InputError(f"cannot read {self._path}, row {rows}: a quote is never closed")
@@ -88,6 +88,19 @@ class CsvTable:
             except duckdb.Error as error:
                 raise unreadable(self._path, error) from None
 
+    def _less_headers(self, columns: dict[str, pa.Array]) -> Records:
+        """Files that were joined end to end repeat theirs. One in another order would put values in wrong columns."""
+        table, any_name = pa.record_batch(columns), pa.array(filter(None, self.names), pa.string())
+        if pc.any(pc.is_in(table.columns[-1], any_name)).as_py():
+            cells = {name: pc.utf8_ltrim(each, "\ufeff") for name, each in columns.items()}
+            is_header = np.logical_and.reduce([pc.is_in(each, any_name) for each in cells.values()])
+            for name, each in cells.items():
+                if others := set(each.filter(is_header).to_pylist()) - {name}:
+                    fault = f"has a second header, with {min(others)!r} in place of {name!r}"
+                    raise InputError(f"{self._path} {fault}; put the files that were joined in a folder instead")
+            table = table.filter(~is_header)
+        return Records(dict(zip(columns, table.columns, strict=True)), np.zeros(len(table), np.int8))
+
     def _broken_lines(self, db: duckdb.DuckDBPyConnection) -> list[Records]:
         query = """
             select count(distinct line), arg_min((line, error_message), (error_type != 'UNQUOTED VALUE', line)),
@@ -107,13 +120,3 @@ def _rows(lines: list[str], separator: str) -> Iterator[tuple[list[str], str, in
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     with suppress(csv.Error):
         yield from (([cell.strip() for cell in row], separator, reader.line_num) for row in reader)
-
-
-def _less_headers(columns: dict[str, pa.Array]) -> Records:
-    """Files that were joined end to end repeat theirs."""
-    name, column = list(columns.items())[-1]
-    table = pa.record_batch(columns)
-    if pc.any(pc.equal(column, name)).as_py():
-        is_header = [pc.equal(pc.utf8_ltrim(each, "\ufeff"), name).fill_null(False) for name, each in columns.items()]
-        table = table.filter(~np.logical_and.reduce(is_header))
-    return Records(dict(zip(columns, table.columns, strict=True)), np.zeros(len(table), np.int8))

@@ -1,7 +1,7 @@
 """Which of a file's columns holds each field. A file may use the default name where messages do not."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from consumers.decoding.paths import VALUE, is_plain
@@ -23,10 +23,15 @@ def is_known(schema: Schema) -> Callable[[str], bool]:
 
 def class_columns(names: list[str], fields: Fields) -> dict[str, str]:
     for before, after in fields.score_pattern, ("score_", ""):
-        fitting = [name for name in names if name.lower().startswith(before.lower()) and name.endswith(after)]
-        if fitting:
+        pattern = re.compile(f"{_loosely(before)}.*{_loosely(after)}", re.IGNORECASE | re.DOTALL)
+        if fitting := list(filter(pattern.fullmatch, names)):
             return {name[len(before) : len(name) - len(after)].replace("\\.", "."): name for name in fitting}
     return {}
+
+
+def refuse_repeats(path: Path, names: list[str], wanted: Iterable[str]) -> None:
+    if repeated := [name for name in wanted if names.count(name) > 1]:
+        raise InputError(f"{path} has more than one column {repeated[0]!r}")
 
 
 def sources(path: Path, names: list[str], schema: Schema, needs: tuple[str, ...]) -> dict[str, str | None]:
@@ -42,6 +47,7 @@ def sources(path: Path, names: list[str], schema: Schema, needs: tuple[str, ...]
         required = schema.score_paths + required
     if missing := [where for where in required if found[where] is None]:
         raise _no_column(path, names, missing[0])
+    _refuse_rivals(path, names, found)
     return found
 
 
@@ -53,6 +59,8 @@ def is_layered(names: list[str], schema: Schema, needs: tuple[str, ...]) -> bool
         is_vector = main == "score" and schema.classes != BINARY and not class_columns(names, fields)
         unread = [path for path in schema.paths if not find(names, path) and (path != fields.score or not has_main)]
         return any(_has_top(names, schema, path) for path in [*unread, *[fields.score] * is_vector])
+    if "id" in needs and fields.id and "(" in fields.id and _has_top(names, schema, fields.id):
+        return True
     deleted = fields.deletion if isinstance(fields, LabelFields) else {}
     tops = {
         top for path in (getattr(fields, main) or "id", *fields.conditions, *deleted) for top in _tops(schema, path)
@@ -93,6 +101,18 @@ def _no_column(path: Path, names: list[str], wanted: str) -> InputError:
     return InputError(f"{path} has no column {wanted!r}; its columns are {shown or 'not readable'}")
 
 
+def _refuse_rivals(path: Path, names: list[str], found: dict[str, str | None]) -> None:
+    """Of `Score` and `SCORE`, neither has the better claim to be `score`."""
+    for wanted, column in found.items():
+        rivals = (
+            [name for name in dict.fromkeys(names) if _plain(name) == _plain(column)]
+            if column and column != wanted
+            else []
+        )
+        if len(rivals) > 1:
+            raise InputError(f"{path} has columns {rivals[0]!r} and {rivals[1]!r}, and either could be {wanted!r}")
+
+
 def _refuse_another_score(path: Path, names: list[str], schema: Schema, needs: tuple[str, ...]) -> None:
     wanted = schema.fields.score
     is_flat = schema.classes == BINARY and len(steps(wanted)) == 1
@@ -108,12 +128,20 @@ def _score_sources(path: Path, names: list[str], schema: Schema) -> list[str | N
             for name, where in zip(schema.classes, schema.score_paths, strict=True)
         ]
     single = find(names, schema.score_paths[0], "score")
+    if schema.fields.scale == "logit" and len(by_class) == 2 and single in (None, *by_class.values()):
+        fault = "has a logit for each of two classes, and one alone gives no probability"
+        raise InputError(f"{path} {fault}; save the positive one less the other, as `score`")
     if single or len(by_class) != 2:
         return [single]
     positive = canonical_label(schema.positive or "1")
     if positive not in by_class or not (schema.positive or "0" in by_class):
         raise InputError(f"{path} has scores for {' and '.join(by_class)}; name the positive one with `positive`")
     return [by_class[positive]]
+
+
+def _loosely(text: str) -> str:
+    """A pattern in which a space, `-` and `_` are alike."""
+    return "[ _-]".join(map(re.escape, re.split("[ _-]", text)))
 
 
 def _plain(name: str) -> str:

@@ -1,8 +1,5 @@
 """A file or a folder of predictions, labels or a reference, as batches of checked rows."""
 
-import lzma
-import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,7 +14,7 @@ from consumers.file_columns import class_columns, find, has_field, is_known
 from consumers.file_records import Batch, batches_of
 from consumers.file_rows import FileRows
 from consumers.schema import BINARY, MOST_CLASSES, Fields, Schema
-from consumers.storage import files_of, partition_of, unreadable
+from consumers.storage import READ_ERRORS, files_of, partition_of, unreadable
 from consumers.tables import open_table
 from consumers.validation import check, check_labels
 from core.errors import InputError
@@ -73,6 +70,9 @@ def _batches(path: Path, schema: Schema, needs: tuple[str, ...]) -> Iterator[Bat
         fields, records = batch.schema.fields, batch.records
         scores = [name for name in batch.schema.score_paths if isinstance(records.columns.get(name), pa.Array)]
         read = {name: spreadsheet.filled(records.columns[name]) for name in scores}
+        whole = records.columns.get(fields.score)
+        if isinstance(whole, pa.Array | list) and (vectors := spreadsheet.vectors(whole)):
+            read[fields.score] = vectors
         if fields.timestamp and records.has(fields.timestamp):
             read[fields.timestamp] = times.as_iso(records.column(fields.timestamp))
         if fields.id and records.has(fields.id):
@@ -95,5 +95,5 @@ def _files(path: Path) -> list[Path]:
 def _reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, EOFError, pa.ArrowException, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
+    except READ_ERRORS as error:
         raise unreadable(path, error) from None

@@ -1,10 +1,12 @@
-"""Times and ids as a spreadsheet rewrites them. What they mean can depend on the rest of their column."""
+"""Times, scores and ids as a spreadsheet rewrites them. What they mean can depend on the rest of their column."""
 
+import json
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property, lru_cache
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -27,6 +29,8 @@ _HOURS |= {
     for half, start in (("am", 0), ("pm", 12))
 }
 _IS_ISO_OR_EPOCH = r"^(\d{4}-\d\d-\d\d($|[T ]\d\d:[^M]*$)|[\d,]{9,}(\.\d*)?$)"
+_RUN_TOGETHER = r"20\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d([0-5]\d)?"  # as epochs, these are in the 2030s or in 1976
+_USE_ISO = "write times in ISO 8601, such as 2026-04-03 10:00"
 _ROUNDED = r"^\d([.,]\d{1,6})?E\+\d\d$"
 
 
@@ -41,8 +45,9 @@ class Times:
         if values.is_text(column) and not pa.types.is_timestamp(typed.type):
             _refuse_if_rounded(column, self._where)
         if not values.is_text(typed):
-            _refuse_day_counts(typed, self._where)
+            _refuse_other_numbers(typed, self._where)
             return typed
+        _refuse_short_years_first(column, self._where)
         day_first, month_first = _readings(column)
         is_either = day_first.equals(month_first)
         return pc.coalesce(day_first if is_either or self._is_day_first else month_first, column.cast(pa.string()))
@@ -66,7 +71,7 @@ class Times:
             return "day" in examples
         else:
             fault = f"{examples['either']!r} could have the day or the month first, and no other row says which"
-        raise InputError(f"{self._where}: {fault}; write times in ISO 8601, such as 2026-04-03 10:00")
+        raise InputError(f"{self._where}: {fault}; {_USE_ISO}")
 
 
 def filled(column: pa.Array) -> pa.Array:
@@ -79,6 +84,18 @@ def filled(column: pa.Array) -> pa.Array:
     if pa.types.is_floating(column.type) and pc.any(is_nan := pc.is_nan(column)).as_py():
         return pc.if_else(is_nan, None, column)
     return column
+
+
+def vectors(column: pa.Array | list[Any]) -> list[Any] | None:
+    """If the column is one of lists, which pandas saves as text."""
+    as_list: Callable[[Any], list[Any]] = pa.Array.to_pylist if isinstance(column, pa.Array) else list
+    if not any(isinstance(cell, str) and cell.startswith("[") for cell in as_list(column[:100])):
+        return None
+    cells = as_list(column)
+    for place, text in enumerate(cells):
+        with suppress(TypeError, ValueError, RecursionError):
+            cells[place] = json.loads(text)
+    return cells
 
 
 def plain_ids(column: pa.Array, where: str) -> pa.Array:
@@ -99,12 +116,22 @@ def plain_ids(column: pa.Array, where: str) -> pa.Array:
     return pc.replace_substring_regex(ungrouped, r"^(\d+)[.,]00?$", r"\1")
 
 
-def _refuse_day_counts(column: pa.Array, where: str) -> None:
-    """Spreadsheets count from 1900 or from 1904, and the file does not say which."""
+def _refuse_other_numbers(column: pa.Array, where: str) -> None:
+    """Than epochs. Spreadsheets count days from 1900 or from 1904, and the file does not say which."""
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
         least, most = pc.min_max(column).as_py().values()
         if least and least > 30_000 and most < 60_000:
             raise InputError(f"{where}: {least} looks like a spreadsheet's count of days; format the column as dates")
+        if least and all(re.fullmatch(_RUN_TOGETHER, f"{each:.0f}") for each in (least, most)):
+            raise InputError(f"{where}: {least:.0f} looks like a date's digits run together; {_USE_ISO}")
+
+
+def _refuse_short_years_first(text: pa.Array, where: str) -> None:
+    """26-01-13 and 26-01-14 are likelier a day apart than a year."""
+    dates = [each for each in pc.unique(pc.utf8_slice_codeunits(text, 0, 9)).to_pylist() if each]
+    found = [parts for each in dates if (parts := re.fullmatch(r"(\d\d)([-/.])(?:0\d|1[0-2])\2([0-3]\d)[ T]?", each))]
+    if len(found) == len(dates) and len({parts[1] for parts in found}) < len({parts[3] for parts in found}):
+        raise InputError(f"{where}: {found[0][0][:8]!r} could have the year first or last; {_USE_ISO}")
 
 
 def _refuse_if_rounded(text: pa.Array, where: str) -> None:

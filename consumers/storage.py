@@ -5,9 +5,11 @@ import io
 import json
 import logging
 import lzma
+import os
 import shutil
 import tempfile
 import zipfile
+import zlib
 from pathlib import Path
 from typing import IO
 from urllib.parse import unquote
@@ -19,6 +21,7 @@ from core.errors import InputError
 log = logging.getLogger(__name__)
 
 BATCH_ROWS = 100_000
+READ_ERRORS = OSError, EOFError, pa.ArrowException, lzma.LZMAError, zipfile.BadZipFile, zlib.error
 _CODECS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd", ".lz4": "lz4"}
 _DATA = {".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".log", ".parquet", ".pq", ".xz", ".zip", *_CODECS}
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -30,13 +33,14 @@ def files_of(path: Path) -> list[Path]:
     """A file itself, or a folder's data files at any depth, in order of name."""
     if not path.is_dir():
         if not path.is_file():
-            raise InputError(f"{path} is not a file" if path.exists() else f"{path} does not exist")
+            fault = "is a pipe or a device, which can be read only once; save its content to a file"
+            raise InputError(f"{path} {fault if path.exists() else 'does not exist'}")
         if not path.stat().st_size:
             raise InputError(f"{path} is empty")
         return [path]
     if (path / "_delta_log").exists() or any(path.glob("metadata/*.metadata.json")):
         raise InputError(f"{path} is a Delta or Iceberg table, whose files may hold deleted rows; export it to Parquet")
-    found = _data_files(path)
+    found = _data_files(path, {os.path.realpath(path)})
     if not found:
         raise InputError(f"{path} has no CSV, JSON Lines or Parquet file")
     return found
@@ -55,7 +59,10 @@ def open_bytes(path: Path) -> IO[bytes]:
             members = [each for each in archive.infolist() if not (each.is_dir() or "/." in f"/{each.filename}")]
             if len(members) != 1:
                 raise InputError(f"{path} holds {len(members)} files; unzip it, and give the folder")
-            return archive.open(members[0])
+            try:
+                return archive.open(members[0])
+            except RuntimeError:
+                raise InputError(f"{path} has a password, or a compression that we lack; unzip it") from None
     return lzma.open(path) if suffix == ".xz" else io.BufferedReader(pa.input_stream(path, _CODECS.get(suffix)))
 
 
@@ -85,15 +92,28 @@ def _is_bare_parquet(path: Path) -> bool:
         return file.read(4) == b"PAR1"
 
 
-def _data_files(folder: Path) -> list[Path]:
+def _is_empty(path: Path) -> bool:
+    """Spark compresses even the parts that have no rows."""
+    try:
+        with open_bytes(path) as stream:
+            return not stream.read(1000).strip() and not stream.read(1)
+    except READ_ERRORS as error:
+        raise unreadable(path, error) from None
+
+
+def _data_files(folder: Path, seen: set[str]) -> list[Path]:
+    """A link such as `latest` would otherwise give its rows twice."""
     found = []
     for entry in sorted(folder.iterdir()):
         if entry.name.startswith((".", "_", "~$")) and not (entry.name[0] == "_" and "=" in entry.name):
             continue
+        if (real := os.path.realpath(entry)) in seen:
+            continue
+        seen.add(real)
         if entry.is_dir():
-            found += _data_files(entry)
+            found += _data_files(entry, seen)
         elif entry.suffix.lower() in _DATA or not entry.suffix[1:].isalpha():  # Hive adds no suffix, rotation a number
-            found += [entry] if entry.stat().st_size else []
+            found += [entry] if entry.stat().st_size and not _is_empty(entry) else []
         else:
             log.warning("%s is left out: by its name, it is not CSV, JSON Lines or Parquet", entry)
     return found

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from consumers.decoding.documents import Documents
+from consumers.file_columns import refuse_repeats
 from consumers.json_decoder import JsonDecoder
 from consumers.records import Records
 from consumers.schema import escaped
@@ -20,7 +21,15 @@ from core.errors import InputError
 _BATCH_CHARACTERS, _LONGEST_LINE = 2 << 20, 64 << 20
 _NAMING_LINES = 1000
 _DECODED_ROWS = 10_000  # they become Python's objects
-_OTHER_FORMATS = {b"PK\x03\x04": "a workbook or an archive", b"\xd0\xcf\x11\xe0": "a workbook", b"Obj\x01": "Avro"}
+_CONVERT = "save it as CSV, JSON Lines or Parquet"
+_OTHER_FORMATS = {
+    b"PK\x03\x04": f"a workbook or an archive; {_CONVERT}",
+    b"\xd0\xcf\x11\xe0": f"a workbook; {_CONVERT}",
+    b"Obj\x01": f"Avro; {_CONVERT}",
+    b"ARROW1": f"an Arrow or Feather file; {_CONVERT}",
+    b"\x1f\x8b": "gzipped; end its name with .gz",
+    b"\x28\xb5\x2f\xfd": "compressed with Zstandard; end its name with .zst",
+}
 
 
 class Table(Protocol):
@@ -36,11 +45,11 @@ class Table(Protocol):
 def open_table(path: Path, is_known: Callable[[str], bool]) -> Table:
     """The content says which format it is. Known names tell a header from a title above it."""
     with open_bytes(path) as stream:
-        magic = stream.read(4)
-    if magic == b"PAR1":
+        magic = stream.read(8)
+    if magic.startswith(b"PAR1"):
         return Parquet(path)
-    if magic in _OTHER_FORMATS:
-        raise InputError(f"{path} is {_OTHER_FORMATS[magic]}; save it as CSV, JSON Lines or Parquet")
+    if other := [fault for start, fault in _OTHER_FORMATS.items() if magic.startswith(start)]:
+        raise InputError(f"{path} is {other[0]}")
     with open_text(path) as text:
         if text.read(1000).lstrip().startswith(("{", "[{", "[[", "[\n")) or {".jsonl", ".ndjson"} & {*path.suffixes}:
             return JsonLines(path)
@@ -55,6 +64,7 @@ class Parquet:
     def __init__(self, path: Path) -> None:
         from pyarrow.parquet import ParquetFile
 
+        self._path = path
         self._file = ParquetFile(open_seekable(path), buffer_size=1 << 20, pre_buffer=False)
         self.names = _flat(self._file.schema_arrow.empty_table()).column_names
 
@@ -67,6 +77,7 @@ class Parquet:
         return ((len(table), documents.of_table(table)) for table in tables)
 
     def _tables(self, names: Sequence[str], rows: int) -> Iterator[pa.Table]:
+        refuse_repeats(self._path, self.names, names)
         tops = [top for top in self._file.schema_arrow.names if any(f"{n}.".startswith(f"{top}.") for n in names)]
         return map(pa.table, self._file.iter_batches(rows, columns=tops, use_threads=False))
 

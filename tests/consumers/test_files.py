@@ -2,6 +2,7 @@ import bz2
 import gzip
 import io
 import lzma
+import os
 import zipfile
 
 import numpy as np
@@ -23,6 +24,16 @@ def zipped(**members):
     with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
         for name, content in members.items():
             archive.writestr(name, content)
+    return file.getvalue()
+
+
+def locked(archive):
+    flags = archive.index(b"PK\x01\x02") + 8
+    return archive[:flags] + b"\x01" + archive[flags + 1 :]
+
+
+def as_parquet(table):
+    parquet.write_table(table, file := io.BytesIO())
     return file.getvalue()
 
 
@@ -133,6 +144,44 @@ def test_of_two_score_columns_the_positive_one_must_be_known(save):
         read(path, ())
 
 
+def test_score_columns_as_a_person_heads_them(save):
+    path = save("three.csv", "timestamp,Score Cat,score-dog,SCORE_bird\n2026-01-01,0.1,0.2,0.7\n")
+    assert classes_in(path, Fields()) == ("Cat", "dog", "bird")
+    assert read(path, (), classes=("bird", "cat", "dog")).rows.scores.tolist() == [[0.7, 0.1, 0.2]]
+
+
+@pytest.mark.parametrize("score", ["score", "score_{class}"])
+def test_one_of_two_logits_is_not_taken_for_the_log_odds(save, score):
+    with pytest.raises(InputError, match="a logit for each of two classes"):
+        read(save("two.csv", "score_0,score_1\n1,3\n"), (), fields=Fields(score=score, scale="logit"))
+
+
+def test_a_vector_as_pandas_saves_it(save):
+    path = save("lists.csv", TABLE.assign(score=[[0.75, 0.25], [0.0, 1.0]]).to_csv())
+    assert read(path).rows.scores.tolist() == [[0.25], [1]]
+
+
+@pytest.mark.parametrize("column", ["id", "request"])
+def test_an_ids_conversion_applies_to_a_flat_file(save, column):
+    path = save("labels.csv", f"{column},label,timestamp\n00ff,1,2026-01-01\n0010,0,2026-01-01\n")
+    (labels,) = read_labels(path, Schema(LabelFields(id=f"{column}.hex()"))).batches()
+    np.testing.assert_array_equal(labels.ids, hashed_ids(pa.array([255, 16])))
+
+
+def test_a_pipe_is_refused_with_what_to_do(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(InputError, match="save its content to a file"):
+        read(tmp_path / "pipe")
+
+
+def test_links_and_compressed_empty_parts_add_nothing_to_a_folder(save, tmp_path):
+    save("out/2026/part-0.json.gz", SAVED["packed.jsonl.gz"])
+    save("out/2026/part-1.json.gz", gzip.compress(b""))
+    (tmp_path / "out/latest").symlink_to("2026")
+    (tmp_path / "out/2026/up").symlink_to("..")
+    assert read(tmp_path / "out").rows.scores.tolist() == [[0.25], [1]]
+
+
 def test_bad_lines_are_counted_and_located(save):
     found = read(save("bad.csv", CSV + "2026-01-01,high,0\n2026-01-01,0.5,0,extra\n" + "2026-01-01,0.5,1\n" * 5))
     assert (len(found.rows), sorted(found.rejected)) == (7, [Reason.MALFORMED, Reason.BAD_SCORE])
@@ -166,6 +215,17 @@ def test_a_time_beyond_the_calendar_costs_only_its_row(tmp_path):
         ("cut-late.csv.gz", gzip.compress((CSV + "2026-01-01,0.5,1\n" * 150_000).encode())[:-20], "cannot read"),
         ("two.zip", zipped(a=CSV, b=CSV), "holds 2 files"),
         ("twice.csv", "timestamp,score,score\n2026-01-01,0.5,0.6\n", "more than one column 'score'"),
+        (
+            "twice.parquet",
+            as_parquet(pa.table([[2e9], [0.5], [0.6]], ["timestamp", "score", "score"])),
+            "more than one",
+        ),
+        ("cases.csv", "timestamp,Score,SCORE\n2026-01-01,0.5,0.6\n", "'Score' and 'SCORE', and either could be"),
+        ("swapped.csv", CSV + "timestamp,label,score\n2026-01-01,0,1\n", "a second header"),
+        ("locked.zip", locked(zipped(a=CSV)), "has a password"),
+        ("unnamed.csv", SAVED["packed.csv.gz"], "end its name with .gz"),
+        ("year.csv", "timestamp,score\n26-01-13 10:00,0.5\n26-01-14 10:00,0.5\n", "'26-01-13' could have the year"),
+        ("digits.csv", "timestamp,score\n202601020304,0.5\n", "digits run together"),
         ("list.json", TABLE.to_json(orient="records"), "not JSON Lines"),
         ("indented.json", TABLE.to_json(orient="records", indent=1), "not JSON Lines"),
         ("either.csv", "timestamp,score\n03/04/2026,0.5\n", "'03/04/2026' could have the day or the month first"),
@@ -316,10 +376,11 @@ def test_a_filter_chooses_among_partitions(save):
     assert read(folder, fields=Fields(filter={"model": "b"})).rows.scores.tolist() == [[0.25], [1]]
 
 
-@pytest.mark.parametrize("name", ["three.jsonl", "three.parquet"])
+@pytest.mark.parametrize("name", ["jsonl", "parquet", "csv"])
 def test_one_vector_for_many_classes(save, name):
     table = TABLE.assign(score=[[0.1, 0.2, 0.7], [1.0, 0.0, 0.0]])
-    path = save(name, table.to_parquet() if "parquet" in name else table.to_json(orient="records", lines=True))
+    saved = {"jsonl": table.to_json(orient="records", lines=True), "parquet": table.to_parquet(), "csv": table.to_csv()}
+    path = save(f"three.{name}", saved[name])
     assert read(path, classes=("0", "1", "2")).rows.scores.tolist() == table.score.tolist()
 
 
