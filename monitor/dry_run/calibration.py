@@ -9,6 +9,7 @@ from core.learning import Reference
 from core.rows import Categories, Rows
 from monitor.calibrator_store import CalibratorStore
 from monitor.config import Model
+from monitor.dry_run.agreement import BACKWARDS
 from monitor.dry_run.report import Report, listed
 from monitor.supply import ReplaySupply
 
@@ -63,7 +64,9 @@ def _misfits(reference: Reference, scores: Floats, classes: tuple[str, ...]) -> 
     if counts.shape[0] != scores.shape[1]:
         return [f"has scores for other classes than the stream's {len(classes)}"]
     below = reference.negatives.cumsum(axis=1) - reference.negatives / 2
-    if (reference.positives * below).sum() < 0.4 * reference.positives.sum(axis=1) @ reference.negatives.sum(axis=1):
+    if (reference.positives * below).sum() < BACKWARDS * reference.positives.sum(axis=1) @ reference.negatives.sum(
+        axis=1
+    ):
         found.append("scores its positives lower than its negatives: it may hold the wrong class's probability")
     gaps = [_widest_gap(*each) for each in zip(counts, scores.T, strict=True)]
     gap, said = gaps[worst := int(np.argmax([gap for gap, _ in gaps]))]

@@ -16,6 +16,7 @@ from core.durations import LONG_AGO_MS
 from core.evaluation import iso_time
 from core.labels.join import Index, Keys, Labels
 from core.rows import NO_ID, UNKNOWN
+from monitor.dry_run.agreement import check_agreement
 from monitor.dry_run.draft import LABELS, PREDICTIONS, Draft
 from monitor.dry_run.field_search import id_paths
 from monitor.dry_run.join_search import FEW, Search, search
@@ -91,6 +92,9 @@ def _tell_share(draft: Draft, labels: Labels, found: Search, report: Report) -> 
         report.warn(f"{too_early:,} are dated over a day before their prediction; `timestamp` is when a label arrived")
     if matches and matches.is_ambiguous.mean() > FEW:
         report.warn("many predictions share their id, and a label joins only the latest before it")
+    if matches and not draft.undecided:
+        scores = np.concatenate(found.scores)[matches.predictions]
+        check_agreement(draft.schema, scores, labels.values[matches.labels], report)
     return float(seen.mean())
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from consumers.decoding.topic import Reader, TopicDecoder
 from consumers.fetched import Fetched
 from consumers.registry.client import Registry
-from core.bins import Ints
+from core.bins import Floats, Ints
 from core.labels.join import Keys
 from monitor.dry_run.sampling import MOST_BYTES, Limits, Sample, Sampler, count_of, size_of
 
@@ -30,6 +30,7 @@ class Search:
     searched: int = 0
     unbroken_ms: int | None = None  # every record since this time was searched
     keys: list[Keys] = field(default_factory=list)  # of the predictions that were found
+    scores: list[Floats] = field(default_factory=list)  # likewise
     other_ids: defaultdict[int, list[Ints]] = field(default_factory=lambda: defaultdict(list))  # found, by reader
 
     @property
@@ -91,4 +92,5 @@ def _note(
             ours = np.flatnonzero(np.isin(read_ids, ids))
             blank = np.zeros(len(ours), np.int64)
             found.keys.append(Keys(read_ids[ours], blank, rows.times_ms[ours], blank))
+            found.scores.append(rows.scores[ours])
     return has_found

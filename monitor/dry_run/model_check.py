@@ -8,6 +8,7 @@ import numpy as np
 from consumers.decoding.topic import Decoded
 from consumers.schema import CLASS
 from core.rows import NO_ID, UNKNOWN, Rows
+from monitor.dry_run.agreement import check_both_classes, check_rows
 from monitor.dry_run.draft import LABELS, PREDICTIONS, Draft
 from monitor.dry_run.field_search import id_paths, note_absent_breakdowns, with_times, with_version
 from monitor.dry_run.label_search import better_labels, unnamed_pair
@@ -46,6 +47,7 @@ def check_predictions(
         return draft
     if len(found.rows) and not (draft.undecided or draft.added):
         calibrate(found.rows)
+        check_rows(draft.schema, found.rows, report)
     note_absent_breakdowns(draft, taken, report)
     draft = with_version(with_times(draft, PREDICTIONS, few, report), few, report)
     if found.bad_labels[0]:
@@ -76,6 +78,8 @@ def check_labels(draft: Draft, probe: Probe, decoded: Decoded[Any], report: Repo
     if (positive := draft.schema.positive) and (values := found.checked.rows.values).max(initial=-1) == 0:
         seen = listed(dict.fromkeys(taken.texts(draft.model.labels, draft.model.labels.label)))
         report.warn(f"none of {len(values):,} labels is the positive one, {positive!r}; they are {seen}")
+    if not draft.model.labels.positives_only:
+        check_both_classes(draft.schema, found.checked.rows.values, report)
     return with_times(draft, LABELS, taken.only(range(len(taken)), _MOST_TRIED), report)
 
 

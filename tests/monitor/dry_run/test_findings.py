@@ -85,6 +85,37 @@ def test_labels_one_and_two(bench):
     assert "set `positive` to one of '1', '2'" in bench.check(labels={}).text
 
 
+def test_labels_that_run_against_the_scores(bench):
+    scores = np.linspace(0, 1, 120)
+    words = np.where(np.random.default_rng(3).random(120) < scores, "spam", "ham").tolist()
+    bench.send("scores", ({"id": n, "score": s, "label": words[n]} for n, s in enumerate(scores.tolist())))
+    bench.send("truth", ({"id": n, "label": word} for n, word in enumerate(words)))
+    for way in {}, {"labels": {}}:
+        assert "rows labelled 'ham' have the lower scores" in bench.check(positive="ham", **way).text
+    assert "0 warnings" in bench.check(positive="spam", labels={}).text
+
+
+def test_classes_in_the_wrong_order(bench):
+    rng = np.random.default_rng(4)
+    vectors = rng.dirichlet([0.5] * 3, 150).tolist()
+    bench.send("scores", ({"score": p, "label": "abc"[rng.choice(3, p=p)]} for p in vectors))
+    right, wrong = (bench.check(classes=[*"abc"], predictions={"score_classes": [*each]}) for each in ("abc", "bac"))
+    assert "0 warnings" in right.text and "check `score_classes`" in wrong.text
+
+
+def test_the_winners_score_taken_for_the_positive_class(bench):
+    bench.send("scores", ({"label": int(s > 0.3), "score": max(s, 1 - s)} for s in SCORES[:100]))
+    assert "whichever class won" in bench.check().text
+    assert "whichever class won" not in bench.check(predictions={"score": "$value"}).text
+
+
+def test_labels_that_are_all_positive(bench):
+    bench.send("scores", ({"id": n, "score": s} for n, s in enumerate(SCORES[:60])))
+    bench.send("truth", ({"id": n, "label": 1} for n in range(60)))
+    assert "set `positives_only`" in bench.check(labels={}).text
+    assert "0 warnings" in bench.check(labels={"positives_only": True, "maturity": "1d"}).text
+
+
 def test_late_labels_are_found_without_reading_everything(bench):
     bench.send("scores", ({"id": n, "score": 0.3} for n in range(6000)), age_ms=2 * DAY_MS)
     bench.send("scores", ({"id": n, "score": 0.3} for n in range(6000, 20_000)))
