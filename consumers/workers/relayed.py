@@ -173,9 +173,9 @@ class RelayedSource(KafkaSource):
             self.places.note_out_of_range(partition)
             self._lane.hold(partition, sees_again=False)
         elif offset < batch.end.offset and not self._fits(batch, offset):
-            relay.own_until = batch.end.offset
+            relay.own_until = max(relay.own_until, batch.end.offset)
         elif offset < batch.start:
-            relay.own_until, relay.is_held = batch.start, True
+            relay.own_until, relay.is_held = max(relay.own_until, batch.start), True
             self._lane.hold(partition, sees_again=True)
         elif offset <= batch.end.offset:
             self._move_past(batch, relay)
@@ -203,6 +203,8 @@ class RelayedSource(KafkaSource):
         partition, before = batch.partition, self.positions[batch.partition]
         if before.offset < batch.end.offset:
             relay.moved_s = time.monotonic()
+            self._stop_reading({partition})  # or it would go on from before the batch
+            self._put_back.pop(partition, None)
             self.positions[partition] = batch.end if batch.first else replace(before, offset=batch.end.offset)
             if batch.first:
                 self.places.runs[partition].append(Run(before, batch.first.offset, batch.first.record_time_ms))

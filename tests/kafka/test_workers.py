@@ -7,12 +7,15 @@ from collections import Counter
 from contextlib import ExitStack, closing
 
 import pytest
+from msgspec import Raw, msgpack
 
 from consumers.bookmark import Bookmark
+from consumers.seeker import Position
 from consumers.workers.batch import Batch
 from consumers.workers.relayed import RelayedSource
 from tests.harness.broker import QUICK_FAILOVER
 from tests.harness.monitor import Monitor, Worker
+from tests.harness.process import PATIENCE_S
 from tests.harness.registry import local_registry
 from tests.kafka.events import (
     assert_estimates,
@@ -29,6 +32,7 @@ from tests.kafka.events import (
 
 pytestmark = pytest.mark.kafka
 
+NOTHING = Raw(msgpack.encode(None))
 DELAY = "cbpe_event_time_delay_seconds"
 
 
@@ -226,3 +230,36 @@ def test_a_missing_batch_topic_is_named(site):
     site.batches = "no-such-batches"
     for each in [site.worker().launch(), site.monitor().launch()]:
         assert each.exit_code() == 2 and "no-such-batches" in each.log and "Traceback" not in each.log
+
+
+def test_usable_and_unusable_batches_by_turns_give_each_record_once(site):
+    site.broker.send(site.topic, [str(number) for number in range(40)], partition=0)
+    source = RelayedSource(
+        site.broker.client_properties, {site.topic: {"ours"}}, site.batches, threading.Event(), False
+    )
+    ranges = [
+        (5, 10, "ours"),
+        (10, 15, "theirs"),
+        (15, 20, "ours"),
+        (20, 25, "theirs"),
+        (5, 10, "ours"),
+        (22, 30, "ours"),
+    ]
+    written = [
+        Batch(
+            site.topic, "", 0, start, Position(end), records=end - start, first=Position(start), shares={key: NOTHING}
+        )
+        for start, end, key in [*ranges, (30, 35, "ours")]
+    ]
+    site.broker.send(site.batches, [b"noise", *(each.to_bytes() for each in written)])
+    own, relayed, deadline_s = [], [], time.monotonic() + PATIENCE_S
+
+    with closing(source):
+        source.attach(Bookmark(site.topic), 3_600_000, site.topic)
+        while source.positions[site.topic, 0].offset < 35 and time.monotonic() < deadline_s:
+            source.steer()
+            own += [each.offset() for fetched in source.poll() for each in fetched.messages]
+            relayed += [offset for each in source.poll_batches() for offset in range(each.start, each.end.offset)]
+
+    assert relayed == [*range(5, 10), *range(15, 20), *range(30, 35)]
+    assert sorted(own + relayed) == list(range(35))
