@@ -5,6 +5,7 @@ import io
 import json
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 import fastavro
@@ -32,6 +33,7 @@ class Format(NamedTuple):
     model: dict[str, Any]  # the settings of a model named churn
     make: Callable[[int, float], Sent]  # from a number and a score
     parse: Callable[[bytes], Any] = msgspec.json.decode
+    needs_headers: bool = False  # some of the fields that are read are there
 
     def sent(self, number: int, score: float) -> tuple[bytes, list[tuple[str, bytes]]]:
         value, headers = self.make(number, score)
@@ -39,8 +41,9 @@ class Format(NamedTuple):
         return value if type(value) is bytes else json.dumps(value).encode(), pairs
 
     def bare(self, messages: list[Message]) -> object:
-        """Every value parsed, and the headers in hand."""
-        return list(map(self.parse, map(Message.value, messages))), list(map(Message.headers, messages))  # type: ignore[arg-type]
+        """Every value parsed, and the headers in hand only if they are needed."""
+        headers = list(map(Message.headers, messages)) if self.needs_headers else None
+        return list(map(self.parse, map(Message.value, messages))), headers  # type: ignore[arg-type]
 
 
 def formats(registry: Any) -> list[Format]:
@@ -52,20 +55,23 @@ def formats(registry: Any) -> list[Format]:
     )
     json_schema, schema = registry.json_schema({"title": "P", "type": "object"}), fastavro.parse_schema(AVRO)
     node = {"filter": {"$headers.modelid": "classifier"}}
+    with_headers = partial(Format, needs_headers=True)
     labels = {"labels": {"preset": "debezium", "id": "txn", "label": "is_fraud"}}
     return [
         Format("flat JSON", _reading(), lambda n, p: (_flat(n, p), None)),
-        Format("KServe v1", _reading("kserve"), lambda n, p: ({"predictions": [[1 - p, p]]}, _binary(n))),
-        Format(
+        with_headers("KServe v1", _reading("kserve"), lambda n, p: ({"predictions": [[1 - p, p]]}, _binary(n))),
+        with_headers(
             f"KServe v1, {BATCH_ROWS} rows",
             _reading("kserve"),
             lambda n, p: ({"predictions": [[1 - p, p]] * BATCH_ROWS}, _binary(n)),
         ),
-        Format("KServe v2", _reading("kserve"), lambda n, p: (_v2(n, p), _binary(n))),
-        Format(f"KServe v2, {BATCH_ROWS} rows", _reading("kserve"), lambda n, p: (_v2(n, p, BATCH_ROWS), _binary(n))),
+        with_headers("KServe v2", _reading("kserve"), lambda n, p: (_v2(n, p), _binary(n))),
+        with_headers(
+            f"KServe v2, {BATCH_ROWS} rows", _reading("kserve"), lambda n, p: (_v2(n, p, BATCH_ROWS), _binary(n))
+        ),
         Format("KServe structured", _reading("kserve"), lambda n, p: (_event(n) | {"data": _v2(n, p)}, None)),
-        Format("Seldon 1", _reading("seldon1", **node), _seldon1),
-        Format("Seldon 2", _reading("seldon2"), _seldon2, Response.FromString),
+        with_headers("Seldon 1", _reading("seldon1", **node), _seldon1),
+        with_headers("Seldon 2", _reading("seldon2"), _seldon2, Response.FromString),
         Format("MLServer", _reading("mlserver"), lambda n, p: (_v2(n, p), {"Ce-Id": f"r{n}", "Ce-Modelid": "churn"})),
         Format("SageMaker", _reading("sagemaker"), _capture),
         Format("Hugging Face", _reading("huggingface") | {"positive": "SPAM"}, _scored),
@@ -79,7 +85,7 @@ def formats(registry: Any) -> list[Format]:
             lambda n, p: avro(_record(n, p)),
             lambda body: fastavro.schemaless_reader(io.BytesIO(body[5:]), schema),
         ),
-        Format(
+        with_headers(
             "Avro, id in a header",
             _reading(),
             lambda n, p: avro_by_header(_record(n, p)),

@@ -54,10 +54,7 @@ class Checked(Generic[Good]):
 
     def of_messages(self, places: Ints) -> "Checked[Good]":
         """The part that came from these messages, at a cost that depends on its size alone."""
-        starts, ends = (self._starts.take(places + after, mode="clip") for after in (0, 1))
-        counts = ends - starts
-        records = np.repeat(ends - counts.cumsum(), counts) + np.arange(counts.sum())
-        reasons = self.reasons[records]
+        reasons = self.reasons[records := self._records_of(places)]
         return Checked(
             self.rows[self._row_numbers[records[reasons == 0]]],
             reasons,
@@ -66,6 +63,12 @@ class Checked(Generic[Good]):
             lambda record: self.fault(records[record]),
             None if self.has_bad_label is None else self.has_bad_label[records],
         )
+
+    def _records_of(self, places: Ints) -> Ints:
+        starts, ends = self._starts.take(places, mode="clip"), self._starts.take(places + 1, mode="clip")
+        if ((counts := ends - starts) == 1).all():
+            return starts
+        return np.repeat(ends - counts.cumsum(), counts) + np.arange(counts.sum())
 
     @cached_property
     def _starts(self) -> Ints:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from confluent_kafka import Message
 
+from consumers.lists import ints, joined
 from core.bins import Ints, Mask
 
 
@@ -22,7 +23,7 @@ class Fetched:
 
     @classmethod
     def of(cls, topic: str, messages: list[Message]) -> "Fetched":
-        return cls(topic, messages, np.fromiter(map(Message.partition, messages), np.int64, len(messages)))
+        return cls(topic, messages, ints(map(Message.partition, messages)))
 
     def are_from(self, offsets: Mapping[int, int]) -> Mask:
         """Which records are not before these offsets, which are by partition."""
@@ -41,12 +42,15 @@ class Fetched:
         return np.array([self.messages[place].timestamp()[1] for place in places.tolist()], np.int64)
 
     def headers(self) -> list[Any]:
-        return list(map(Message.headers, self.messages))
+        return self._headers
 
     def header(self, name: str, places: Sequence[int]) -> list[Any] | None:
-        """Of the records at these places, or None if none of them has a header."""
-        found: list[Any] = [self.messages[place].headers() for place in places]
-        return [pairs and dict(pairs).get(name) for pairs in found] if any(found) else None
+        """Of the records at these places, which are in order, or None if none of them has it."""
+        is_all = len(places) == len(self.messages)
+        found: list[Any] = self._headers if is_all else [self.messages[place].headers() for place in places]
+        if name not in map(itemgetter(0), joined(filter(None, found))):
+            return None
+        return [pairs and dict(pairs).get(name) for pairs in found]
 
     @cached_property
     def tails(self) -> Ints:
@@ -59,13 +63,17 @@ class Fetched:
         return np.bincount(self.partitions).nonzero()[0].tolist()
 
     @cached_property
+    def _headers(self) -> list[Any]:
+        return list(map(Message.headers, self.messages))
+
+    @cached_property
     def _keys(self) -> list[bytes | None]:
         return list(map(Message.key, self.messages))
 
     @cached_property
     def _offsets(self) -> Ints:
-        return np.fromiter(map(Message.offset, self.messages), np.int64, len(self.messages))
+        return ints(map(Message.offset, self.messages))
 
     @cached_property
     def _times_ms(self) -> Ints:
-        return np.fromiter(map(itemgetter(1), map(Message.timestamp, self.messages)), np.int64, len(self.messages))
+        return ints([time_ms for _, time_ms in map(Message.timestamp, self.messages)])

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from consumers import values
+from consumers.lists import kinds_of
 from core.bins import Ints, Mask
 
 _ARROW_TYPES = {str: pa.string(), bytes: pa.string(), float: pa.float64(), int: pa.int64(), bool: pa.bool_()}
@@ -206,7 +207,7 @@ def is_absent(cells: list[Any]) -> bool:
 
 def is_constant(cells: list[Any]) -> bool:
     """For text alone, as 1 equals True."""
-    return cells[0] == cells[-1] and cells.count(cells[0]) == len(cells)
+    return cells[0] == cells[-1] == cells[len(cells) // 2] and cells.count(cells[0]) == len(cells)
 
 
 def flat(cells: list[Any]) -> tuple[pa.Array, list[int]]:
@@ -215,8 +216,10 @@ def flat(cells: list[Any]) -> tuple[pa.Array, list[int]]:
         return pa.nulls(len(cells)), []
     if type(next(cell for cell in cells if cell is not None)) in (str, bytes):
         with suppress(pa.ArrowException, UnicodeError):
+            if is_constant(cells):
+                return pa.repeat(pa.scalar(cells[0], pa.string()), len(cells)), []
             return pa.array(cells, pa.string()), []
-    kinds, odd = set(map(type, cells)) - {type(None)}, []
+    kinds, odd = kinds_of(cells) - {type(None)}, []
     if kinds & NESTED:
         odd = [place for place, cell in enumerate(cells) if type(cell) in NESTED]
         cells, kinds = [None if type(cell) in NESTED else cell for cell in cells], kinds - NESTED

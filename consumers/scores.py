@@ -1,7 +1,5 @@
 """Each record's scores as probabilities, from numbers, text, or whatever vector or map a model's server sends."""
 
-from itertools import compress, count, repeat
-from operator import is_not
 from typing import Any
 
 import numpy as np
@@ -9,9 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from consumers import values
+from consumers.lists import floats, kinds_of
 from consumers.records import NESTED, Fault, Reason, Records, flat
 from consumers.schema import BINARY, Schema
-from consumers.vectors import Entries, class_scores, if_all_probabilities
+from consumers.vectors import Entries, class_scores
 from core.bins import Floats, sigmoid
 from core.rows import SUM_TOLERANCE
 
@@ -38,29 +37,29 @@ def read_scores(records: Records, schema: Schema) -> Floats:
 
 
 def _of_one_field(records: Records, schema: Schema, path: str) -> Floats:
-    cells, scale = records.nested(path), schema.fields.scale
-    if schema.classes == BINARY and scale == "probability" and (sound := if_all_probabilities(cells)) is not None:
-        return records.spread(path, sound)[:, None]
-    kinds = set(map(type, cells or ()))
-    if schema.classes == BINARY and not kinds & NESTED:
-        found = _checked_numbers(records, schema, path, _numbers(records, path, scale, kinds))
-        return (sigmoid(found) if scale == "logit" else found)[:, None]
-    cells = records.column(path).to_pylist() if cells is None else cells
-    entries = Entries.of(cells, kinds)
-    numbers = entries.probabilities if scale == "probability" else None
-    if numbers is None:
-        numbers = _floats(entries.values, scale, set(map(type, entries.values)))
+    scale = schema.fields.scale
+    if (entries := Entries.of_matrix(records.columns.get(path))) is None:
+        if schema.classes == BINARY and (found := _single_numbers(records, path, scale)) is not None:
+            found = _checked_numbers(records, schema, path, records.spread(path, found))
+            return (sigmoid(found) if scale == "logit" else found)[:, None]
+        entries = _entries(records, path)
+    numbers = _floats(entries.values, scale)[0] if entries.numbers is None else _scaled(entries.numbers, scale)
     scores, faults = class_scores(entries, numbers, schema)
-    if Fault in kinds:
-        records.refuse_cells(path, [place for place, cell in enumerate(cells) if type(cell) is Fault])
     for bad, reason, fault in faults:
         records.reject(records.spread(path, bad), reason, path, fault or _RANGES[scale], schema.fields.hint)
     return records.spread(path, scores)
 
 
+def _entries(records: Records, path: str) -> Entries:
+    cells = records.nested(path) or records.column(path).to_pylist()
+    if Fault in (kinds := kinds_of(cells)):
+        records.refuse_cells(path, [place for place, cell in enumerate(cells) if type(cell) is Fault])
+    return Entries.of(cells, kinds)
+
+
 def _of_each_class(records: Records, schema: Schema) -> Floats:
     scale, paths = schema.fields.scale, schema.score_paths
-    found = [_numbers(records, path, scale, set(map(type, records.nested(path) or ()))) for path in paths]
+    found = [_numbers(records, path, scale) for path in paths]
     scores = np.column_stack([_checked_numbers(records, schema, *each) for each in zip(paths, found, strict=True)])
     with np.errstate(invalid="ignore", over="ignore"):
         if scale == "logit":
@@ -71,10 +70,19 @@ def _of_each_class(records: Records, schema: Schema) -> Floats:
     return scores
 
 
-def _numbers(records: Records, path: str, scale: str, kinds: set[type]) -> Floats:
-    cells = records.nested(path)
-    found = _of_column(records.column(path), scale) if cells is None or kinds & NESTED else _floats(cells, scale, kinds)
-    return records.spread(path, found)
+def _numbers(records: Records, path: str, scale: str) -> Floats:
+    found = _single_numbers(records, path, scale)
+    return records.spread(path, _of_column(records.column(path), scale) if found is None else found)
+
+
+def _single_numbers(records: Records, path: str, scale: str) -> Floats | None:
+    """None if any cell is a list, an object or a fault."""
+    if not (cells := records.nested(path)):
+        return _of_column(records.column(path), scale)
+    if type(cells[0]) in NESTED:
+        return None
+    found, has_nested = _floats(cells, scale)
+    return None if has_nested else found
 
 
 def _checked_numbers(records: Records, schema: Schema, path: str, found: Floats) -> Floats:
@@ -85,18 +93,21 @@ def _checked_numbers(records: Records, schema: Schema, path: str, found: Floats)
     return found
 
 
-def _floats(cells: list[Any], scale: str, kinds: set[type]) -> Floats:
-    """A few cells that are not floats do not slow the others down."""
-    if float not in kinds:
-        return _of_column(flat(cells)[0], scale)
-    odd = list(compress(count(), map(is_not, map(type, cells), repeat(float)))) if len(kinds) > 1 else []
-    plain = cells.copy() if odd else cells
-    for place in odd:
-        plain[place] = 0.0
-    found = np.fromiter(plain, float, len(plain)) / (100 if scale == "percent" else 1)
+def _floats(cells: list[Any], scale: str) -> tuple[Floats, bool]:
+    """Also whether any cell is not a single value. A few cells that are not floats do not slow the others down."""
+    if cells and type(cells[0]) is not float and float not in kinds_of(cells):
+        column, nested = flat(cells)
+        return _of_column(column, scale), bool(nested)
+    numbers, odd = floats(cells)
+    found, nested = _scaled(numbers, scale), []
     if odd:
-        found[odd] = _of_column(flat([cells[place] for place in odd])[0], scale)
-    return found
+        column, nested = flat([cells[place] for place in odd])
+        found[odd] = _of_column(column, scale)
+    return found, bool(nested)
+
+
+def _scaled(numbers: Floats, scale: str) -> Floats:
+    return numbers / (100 if scale == "percent" else 1)
 
 
 def _of_column(column: pa.Array, scale: str) -> Floats:

@@ -162,8 +162,9 @@ def _weights(records: Records, path: str) -> Floats:
 
 def filled_times(times_ms: Floats, otherwise_ms: int) -> Ints:
     """Each missing time becomes that of the record before, or at the start, of the first that has one."""
-    known = np.flatnonzero(~np.isnan(times_ms))
-    if not len(known):
+    is_known = ~np.isnan(times_ms)
+    if not is_known.any():
         return np.full(len(times_ms), otherwise_ms)
-    before = np.searchsorted(known, np.arange(len(times_ms)), side="right") - 1
-    return times_ms[known[np.maximum(before, 0)]].astype(np.int64)
+    return times_ms[np.maximum.accumulate(np.where(is_known, np.arange(len(times_ms)), is_known.argmax()))].astype(
+        np.int64
+    )

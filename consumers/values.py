@@ -31,6 +31,7 @@ _ISO = r"^(19|2[01])\d\d-(0\d|1[0-2])-[0-3]\d[T ][0-2]\d:[0-5]\d:[0-5]\d(\.\d{1,
 _ISO_PATTERNS = rf"{_ISO}(Z|[+-]\d\d:?\d\d)$", f"{_ISO}$"
 _FIRST_EPOCH = 1e8  # 1973; a smaller number is a spreadsheet's date, a YYYYMMDD or a way to say "none"
 _LAST_MS = 9e12  # the year 2255, where nanoseconds stop fitting 64 bits
+_FEW_ODD = 0.03
 _QUARTER_HOUR_MS = 900_000  # clocks change only on one
 
 
@@ -72,7 +73,7 @@ def times_ms(column: pa.Array, timezone: str = "UTC", near_ms: Callable[[], Ints
 
     A time that clocks show twice is the one nearer to `near_ms`, or else the first.
     """
-    column = typed_times(column)
+    column = column if _has_few_odd(column) else typed_times(column)
     if pa.types.is_date(column.type):
         column = column.cast(pa.timestamp("ms"))
     if pa.types.is_timestamp(column.type):
@@ -94,7 +95,7 @@ def typed_times(column: pa.Array) -> pa.Array:
     """Text is parsed at once where it is all of one form; otherwise it stays text."""
     for form in (pa.timestamp("ns", "UTC"), pa.timestamp("ns"), pa.float64()) if is_text(column) else ():
         with suppress(pa.ArrowInvalid):
-            column[:1].cast(form)  # a failed cast reads on to the end
+            column[:100].drop_null()[:1].cast(form)  # a failed cast reads on to the end
             return column.cast(form)
     return column
 
@@ -184,6 +185,11 @@ def _mixed_ms(text: pa.Array) -> tuple[Floats, Mask]:
     for place in np.flatnonzero(np.isnan(found[rest]) & ~blanks(text)).tolist():
         found[rest[place]], is_local[rest[place]] = _iso_ms(text[place].as_py())
     return found, is_local
+
+
+def _has_few_odd(column: pa.Array) -> bool:
+    """A few texts of another length are probably no times, and would make a cast of them all fail."""
+    return is_text(column) and 0 < _of_usual_length(column).false_count < len(column) * _FEW_ODD
 
 
 def _of_usual_length(text: pa.Array) -> pa.Array:

@@ -1,14 +1,14 @@
 """Vectors, class maps and lists of labels with scores, as a score for each class. Classes match by name alone."""
 
-from array import array
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from consumers import values
+from consumers.lists import floats, ints, joined
 from consumers.records import NESTED, Reason, flat
 from consumers.schema import BINARY, MOST_CLASSES, POSITION, Schema
 from core.bins import Floats, Ints, Mask, sigmoid
@@ -29,7 +29,7 @@ class Entries:
     is_named: Mask  # [cell]
     names: list[Any]  # of the entries of the cells that have names
     values: list[Any]
-    probabilities: Floats | None = None  # the values, where they are known to be sound
+    numbers: Floats | None = None  # stands for the values, where all are floats
 
     @classmethod
     def of(cls, cells: list[Any], kinds: set[type]) -> "Entries":
@@ -38,38 +38,37 @@ class Entries:
                 return alike
         pairs = list(map(entries_of, cells))
         names, lists = [names for names, _ in pairs], [numbers for _, numbers in pairs]
-        numbers, is_named = list(chain.from_iterable(lists)), np.fromiter(map(bool, names), bool, len(cells))
-        counts = np.fromiter(map(len, lists), np.int64, len(cells))
-        return cls(counts, is_named, list(chain.from_iterable(filter(None, names))), numbers)
+        is_named = np.fromiter(map(bool, names), bool, len(cells))
+        return cls(ints(map(len, lists)), is_named, joined(filter(None, names)), joined(lists))
+
+    @classmethod
+    def of_matrix(cls, column: Any) -> "Entries | None":
+        """Where the column is Arrow's, and has as many floats in every cell."""
+        if not isinstance(column, pa.FixedSizeListArray) or column.null_count or column.type.list_size > MOST_CLASSES:
+            return None
+        if (numbers := column.flatten()).type != pa.float64() or numbers.null_count:
+            return None
+        return cls(np.full(len(column), column.type.list_size), np.zeros(len(column), bool), [], [], numbers.to_numpy())
 
     @classmethod
     def _of_alike(cls, cells: list[Any], kinds: set[type]) -> "Entries | None":
         """With no call for each cell, where all are vectors, all class maps, or all lists of label and score."""
         if kinds not in ({list}, {dict}):
             return None
-        counts = np.fromiter(map(len, cells), np.int64, len(cells))
+        counts = ints(map(len, cells))
         if not 0 < counts.min() <= counts.max() <= MOST_CLASSES:
             return None
-        names, numbers = [], list(chain.from_iterable(cells))
+        names, numbers = [], joined(cells)
         if kinds == {dict}:
             if not _RESERVED.isdisjoint(numbers):
                 return None
-            names, numbers = numbers, list(chain.from_iterable(map(dict.values, cells)))
+            names, numbers = numbers, joined(map(dict.values, cells))
         elif type(numbers[0]) is dict:
             names, numbers = [item["label"] for item in numbers], [item["score"] for item in numbers]
-        if (sound := if_all_probabilities(numbers)) is None and not NESTED.isdisjoint(map(type, numbers)):
+        found, odd = floats(numbers)
+        if any(type(numbers[place]) in NESTED for place in odd):
             return None
-        return cls(counts, np.full(len(cells), bool(names)), names, numbers, sound)
-
-
-def if_all_probabilities(cells: list[Any] | None) -> Floats | None:
-    """The common case in one pass. A boolean would pass for 0 or 1, so those are looked at."""
-    try:
-        found = np.frombuffer(array("d", cells))  # type: ignore[arg-type]
-    except (TypeError, OverflowError):
-        return None
-    edges = np.flatnonzero(~((found > 0) & (found < 1))).tolist()
-    return found if cells and all(cells[n] in (0, 1) and type(cells[n]) is not bool for n in edges) else None
+        return cls(counts, np.full(len(cells), bool(names)), names, numbers, None if odd else found)
 
 
 def entries_of(cell: Any) -> tuple[Any, Any]:
@@ -141,7 +140,7 @@ class Classes:
 def class_scores(entries: Entries, numbers: Floats, schema: Schema) -> tuple[Floats, list[tuple[Mask, Reason, str]]]:
     """[cell, scored class], and the faults in the order in which they count."""
     classes, counts, is_logit = Classes(schema), entries.counts, schema.fields.scale == "logit"
-    if not (is_logit or entries.names) and (whole := _of_whole_vectors(counts, numbers, classes)) is not None:
+    if not is_logit and (whole := _of_whole_vectors(entries, numbers, classes)) is not None:
         return whole, []
     cells, width = np.repeat(np.arange(len(counts)), counts), len(classes.names)
 
@@ -185,12 +184,17 @@ _ASK_NAMES = "which lacks the positive class or the others; check `positive`, an
 _ASK_SUM = "which does not sum to 1; if each item is a row, end the path with [*], or else choose one item"
 
 
-def _of_whole_vectors(counts: Ints, numbers: Floats, classes: Classes) -> Floats | None:
-    """The common case, where every cell is a sound vector of all the classes."""
-    width = len(classes.names)
-    if classes.at(0) == NAMELESS or (counts != width).any() or not ((numbers >= 0) & (numbers <= 1)).all():
+def _of_whole_vectors(entries: Entries, numbers: Floats, classes: Classes) -> Floats | None:
+    """The common case, where every cell has a sound score for each class, and all have them in one order."""
+    width, names = len(classes.names), entries.names
+    if not len(numbers) or (entries.counts != width).any() or not (numbers.min() >= 0 and numbers.max() <= 1):
         return None
-    vectors, places = numbers.reshape(-1, width), np.argsort([classes.at(place) for place in range(width)])
+    if names and not (set(map(type, names[:width])) == {str} and names == names[:width] * len(entries.counts)):
+        return None
+    slots = _named_slots(names[:width], classes) if names else [classes.at(place) for place in range(width)]
+    if sorted(slots) != list(range(width)):
+        return None
+    vectors, places = numbers.reshape(-1, width), np.argsort(slots)
     is_sound = (abs(vectors @ np.ones(width) - 1) <= SUM_TOLERANCE).all()
     return vectors[:, places if classes.positive is None else places[[classes.positive]]] if is_sound else None
 
@@ -199,9 +203,13 @@ def _slots(entries: Entries, cells: Ints, classes: Classes) -> Ints:
     positions = np.arange(len(cells)) - (entries.counts.cumsum() - entries.counts)[cells]
     slots = np.array([classes.at(place) for place in range(MOST_CLASSES + 1)])[positions]
     if entries.names:
-        names = values.categories(flat(entries.names)[0])
-        slots[entries.is_named[cells]] = np.array([classes.named(name) for name in names.names])[names.codes]
+        slots[entries.is_named[cells]] = _named_slots(entries.names, classes)
     return slots
+
+
+def _named_slots(names: list[Any], classes: Classes) -> Any:
+    found = values.categories(flat(names)[0])
+    return np.array([classes.named(name) for name in found.names])[found.codes]
 
 
 def _of_logits(logits: Floats, cells: Ints, is_lone: Mask) -> Floats:

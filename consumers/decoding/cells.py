@@ -9,10 +9,11 @@ from typing import Any
 from consumers.decoding.conversions import CONVERSIONS
 from consumers.decoding.json_payload import Plain, member
 from consumers.decoding.paths import EVERY, VALUE, Call, Choice, Path, Step, Where, plain_start
+from consumers.lists import joined, kinds_of, resumed
 from consumers.records import Fault, Reason, is_absent
 
 Source = Callable[[Path], list[Any] | None]  # the values at a path, if it is one that was read directly
-_MISSHAPEN = TypeError, LookupError, AttributeError, OverflowError
+MISSHAPEN = TypeError, LookupError, AttributeError, OverflowError
 
 
 class Blank(list[None]):
@@ -52,7 +53,7 @@ class Cells:
         for path in choice[1:]:
             if is_absent(found):
                 found = self._rows(path) if as_rows else self.at(path)
-            elif _LACKING.isdisjoint(map(type, found)):
+            elif _LACKING.isdisjoint(kinds_of(found)):
                 break
             else:
                 lacking = [place for place, cell in enumerate(found) if type(cell) in _LACKING]
@@ -67,10 +68,12 @@ class Cells:
 
     def _stepped(self, before: Path, step: Step) -> list[Any]:
         if isinstance(step, Call):
-            convert, members = CONVERSIONS[step.name]
+            convert, members, might_give = CONVERSIONS[step.name]
             inputs = [self.at((*before, name)) for name in members] or [self.at(before)]
             if all(map(is_absent, inputs)):
                 return inputs[0]
+            if not might_give(inputs[0]):
+                return [None] * self.count
             return _converted(partial(convert, step.arguments), inputs, step.name)
         cells = self.at(before)
         if is_absent(cells):
@@ -89,7 +92,7 @@ class Cells:
             return cells if is_absent(cells) else [cell if type(cell) in _LACKING else [cell] for cell in cells]
         split = path.index(EVERY)
         lists, inner = self.at(path[:split]), path[split + 1 :]
-        if not (is_absent(lists) or set(map(type, lists)) == {list}):
+        if not (is_absent(lists) or kinds_of(lists) == {list}):
             lists = [cell if type(cell) in (list, Fault) else None for cell in lists]
         return _inside_items(lists, inner) if inner and not is_absent(lists) else lists
 
@@ -124,7 +127,7 @@ def _filled(found: list[Any], lacking: list[int], others: Cells, choice: Choice,
 
 def _inside_items(lists: list[Any], inner: Path) -> list[Any]:
     sizes = [len(cell) if type(cell) is list else 0 for cell in lists]
-    items = list(chain.from_iterable(cell for cell in lists if type(cell) is list))
+    items = joined(cell for cell in lists if type(cell) is list)
     found = Cells.of_values(len(items), {(): items}).at((VALUE, *inner))
     parts = [found[start:end] for start, end in pairwise(accumulate(sizes, initial=0))]
     if None in found:
@@ -140,17 +143,14 @@ def _where(cell: Any, step: Where) -> Any:
 
 
 def _converted(convert: Callable[..., Any], inputs: list[list[Any]], name: str) -> list[Any]:
-    found: list[Any] = []
-    remaining = map(convert, *inputs)
-    while len(found) < len(inputs[0]):
-        try:
-            found.extend(remaining)  # on an error, both keep their place
-        except ValueError as error:
-            found.append(Fault(Reason.MALFORMED, f"{name}(): {error!s:.200}"))
-        except RecursionError:
-            found.append(Fault(Reason.TOO_LARGE, f"{name}(): the value is nested too deeply"))
-        except _MISSHAPEN:
-            found.append(Fault(Reason.WRONG_TYPE, f"{name}(): the value does not have the form that this reads"))
-    if Fault in set(map(type, inputs[0])):
+    def fault(_: int, error: Exception) -> Fault:
+        if isinstance(error, ValueError):
+            return Fault(Reason.MALFORMED, f"{name}(): {error!s:.200}")
+        if isinstance(error, RecursionError):
+            return Fault(Reason.TOO_LARGE, f"{name}(): the value is nested too deeply")
+        return Fault(Reason.WRONG_TYPE, f"{name}(): the value does not have the form that this reads")
+
+    found: list[Any] = resumed(map(convert, *inputs), (ValueError, RecursionError, *MISSHAPEN), fault, [])
+    if Fault in kinds_of(inputs[0]):
         return [given if type(given) is Fault else cell for given, cell in zip(inputs[0], found, strict=True)]
     return found

@@ -11,6 +11,8 @@ from math import prod
 from typing import Any, NamedTuple
 
 from consumers.decoding.json_payload import parsed
+from consumers.lists import kinds_of
+from consumers.records import Fault
 
 _RAW_FORMATS = {"FP16": "e", "FP32": "f", "FP64": "d"}
 _DECIMAL = "org.apache.kafka.connect.data.Decimal"
@@ -19,15 +21,31 @@ _DECIMAL = "org.apache.kafka.connect.data.Decimal"
 class Conversion(NamedTuple):
     convert: Callable[..., Any]  # takes the call's arguments first
     members: tuple[str, ...] = ()
+    might_give: Callable[[list[Any]], bool] = bool  # a quick look at a whole column; False if all would give None
 
 
 def _text(value: Any) -> str | None:
     return value if type(value) is str else value.decode() if type(value) is bytes else None
 
 
+def _has_text(cells: list[Any]) -> bool:
+    return not kinds_of(cells).isdisjoint((str, bytes, Fault))
+
+
+def _is_bracketed(text: str) -> bool:
+    return "{" in text or "[" in text
+
+
+def _has_json(cells: list[Any]) -> bool:
+    try:
+        return _is_bracketed("".join(filter(None, cells)))
+    except TypeError:
+        return _has_text(cells)
+
+
 def _json(_: tuple[str, ...], value: Any) -> Any:
     text = value if type(value) is str else _text(value)
-    return parsed(text) if text and ("{" in text or "[" in text) else None
+    return parsed(text) if text and _is_bracketed(text) else None
 
 
 def _base64(_: tuple[str, ...], value: Any) -> bytes | None:
@@ -127,13 +145,13 @@ def _shaped(data: list[Any], shape: list[Any]) -> list[Any]:
 
 
 CONVERSIONS = {
-    "base64": Conversion(_base64),
-    "column": Conversion(_column),
+    "base64": Conversion(_base64, might_give=_has_text),
+    "column": Conversion(_column, might_give=_has_text),
     "connect": Conversion(_connect, ("schema", "payload")),
-    "csv": Conversion(_csv),
+    "csv": Conversion(_csv, might_give=_has_text),
     "decimal": Conversion(_decimal),
     "frame": Conversion(_frame, ("names", "ndarray", "tensor")),
-    "hex": Conversion(_hex),
-    "json": Conversion(_json),
+    "hex": Conversion(_hex, might_give=_has_text),
+    "json": Conversion(_json, might_give=_has_json),
     "output": Conversion(_output, ("outputs", "rawOutputContents")),
 }

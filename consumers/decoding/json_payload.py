@@ -1,21 +1,27 @@
 """JSON messages to a list of values for each path, with no Python work for a message unless it is odd."""
 
 import json
+import re
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property, lru_cache, partial
 from typing import Any
 
 import msgspec
 
-from consumers.records import Fault, Reason, is_absent
+from consumers.lists import resumed
+from consumers.records import Fault, Reason, is_absent, is_constant
 from consumers.schema import MOST_BYTES, MOST_INFLATION
 
 Plain = tuple[str | int, ...]
 _UNFIT = msgspec.DecodeError, ValueError, TypeError, RecursionError
 _ANY_VALUE = str | int | float | bool | list[Any] | dict[str, Any] | None  # a little quicker to decode than Any
 _GZIP = b"\x1f\x8b"
+_UNNAMEABLE = re.compile(r'["\\\x00-\x1f]')  # msgspec gives no field a name that has one of these
+_NULL = msgspec.Raw(b"null")
+_SAMPLE, _MANY = 4, 64  # messages
 
 
 @dataclass(eq=False)
@@ -38,21 +44,35 @@ class JsonPayloads:
     """Reads only the given paths, and skips the rest of each message unparsed."""
 
     def __init__(self, paths: Sequence[Plain]) -> None:
-        self._root = _Node(paths, ())
+        self._root = _Node(paths, (), ())
+        self._root_for = lru_cache(16)(partial(_Node, paths, ()))
         self.paths = list(self._root.leaves())  # each of those given is one of these, or inside one
-        self._decode = msgspec.json.Decoder(self._root.type).decode
 
     def read(self, bodies: Sequence[bytes | None]) -> Payload:
-        decoded: list[Any] = []
+        if repeated := self._repeated(bodies):
+            with suppress(*_UNFIT):  # such a part is unfit in a way that only parsing it shows
+                return self._read(bodies, self._root_for(repeated))
+        return self._read(bodies, self._root)
+
+    def _repeated(self, bodies: Sequence[bytes | None]) -> tuple[Plain, ...]:
+        """Where a sample has one and the same list or object, such as a schema. It is worth parsing only once."""
+        if len(bodies) < _MANY or not self._root.kind:
+            return ()
+        sample = self._read(bodies[:: len(bodies) // _SAMPLE], self._root)
+        found = {path: list(filter(None, cells)) for path, cells in sample.columns.items()}
+        return tuple(
+            path for path, cells in found.items() if cells[1:] and type(cells[0]) in (list, dict) and is_constant(cells)
+        )
+
+    def _read(self, bodies: Sequence[bytes | None], root: "_Node") -> Payload:
         odd: list[int] = []
-        remaining = map(self._decode, bodies)  # type: ignore[arg-type]
-        while len(decoded) < len(bodies):
-            try:
-                decoded.extend(remaining)  # on an error, both keep their place
-            except _UNFIT:
-                odd.append(len(decoded))
-                decoded.append(self._root.blank)
-        payload = Payload(dict(self._root.pluck(decoded)), parsed=decoded)
+
+        def set_aside(place: int, _: Exception) -> Any:
+            odd.append(place)
+            return root.blank
+
+        decoded = resumed(map(root.decode, bodies), _UNFIT, set_aside, [])
+        payload = Payload(dict(root.pluck(decoded)), parsed=decoded)
         for index in odd:
             if type(document := self._second_look(bodies[index])) is Fault:
                 payload.faults[index] = document
@@ -109,17 +129,26 @@ def _inflated(body: bytes) -> bytes | Fault:
 class _Node:
     """A place in a message. It is read whole where a path ends there, or where paths disagree on what it is."""
 
-    def __init__(self, paths: Sequence[Plain], place: Plain) -> None:
-        steps = list(dict.fromkeys(path[0] if path else None for path in paths))
-        self._place, self.kind = (
-            place,
-            {frozenset([str]): dict, frozenset([int]): list}.get(frozenset(map(type, steps))),
+    def __init__(self, paths: Sequence[Plain], place: Plain, repeated: Collection[Plain]) -> None:
+        steps = list(
+            dict.fromkeys(path[0] if path and not _UNNAMEABLE.search(str(path[0])) else None for path in paths)
         )
+        self._place, self._repeated = place, repeated
+        self.kind = {frozenset([str]): dict, frozenset([int]): list}.get(frozenset(map(type, steps)))
         self._children: dict[str, _Node] = {}
         self.type: Any = _ANY_VALUE
         self.blank = None
         if self.kind:
             self._branch(paths, steps if self.kind is dict else range(max(path[0] for path in paths) + 1))  # type: ignore[operator]
+
+    @cached_property
+    def decode(self) -> Callable[[Any], Any]:
+        return msgspec.json.Decoder(self.type).decode
+
+    @property
+    def as_field(self) -> tuple[Any, Any]:
+        """Its type and its default."""
+        return (msgspec.Raw, _NULL) if self._place in self._repeated else (self.type | None, None)
 
     def leaves(self) -> Iterator[Plain]:
         yield from (
@@ -128,7 +157,7 @@ class _Node:
 
     def pluck(self, decoded: list[Any]) -> Iterator[tuple[Plain, list[Any]]]:
         if not self.kind:
-            yield self._place, decoded
+            yield self._place, _parsed_once(decoded) if self._place in self._repeated else decoded
         elif is_absent(decoded):
             yield from ((leaf, [None] * len(decoded)) for leaf in self.leaves())
         else:
@@ -144,11 +173,18 @@ class _Node:
         names = {f"f{number}": step for number, step in enumerate(steps)}
         for name, step in names.items():
             if inside := [path[1:] for path in paths if path[0] == step]:
-                self._children[name] = _Node(inside, (*self._place, step))
-        types = {name: child.type | None for name, child in self._children.items()}
-        fields, is_list = [(name, types.get(name, Any), None) for name in names], self.kind is list
+                self._children[name] = _Node(inside, (*self._place, step), self._repeated)
+        typed = {name: child.as_field for name, child in self._children.items()}
+        fields, is_list = [(name, *typed.get(name, (Any, None))) for name in names], self.kind is list
         self.type = msgspec.defstruct("Record", fields, rename=None if is_list else names, array_like=is_list, gc=False)
         self.blank = self.type()
+
+
+def _parsed_once(parts: list[msgspec.Raw]) -> list[Any]:
+    """Equal parts become one shared value."""
+    if is_constant(parts):
+        return [msgspec.json.decode(parts[0])] * len(parts)
+    return list(map(cache(msgspec.json.decode), map(bytes, parts)))
 
 
 @cache

@@ -1,7 +1,6 @@
 """Messages to records. A message has one row, or as many as its lists at `[*]` have items."""
 
 from collections.abc import Mapping
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,8 @@ import numpy as np
 from consumers.decoding.cells import Blank, Cells, has_rows
 from consumers.decoding.paths import Choice
 from consumers.decoding.selection import Condition
+from consumers.decoding.tensors import as_rows, tensors_at
+from consumers.lists import ints, joined, kinds_of
 from consumers.records import Fault, Reason, Records
 from consumers.schema import MOST_ROWS, LabelFields, Schema
 from consumers.vectors import Classes
@@ -25,6 +26,8 @@ class RowReader:
         self._listed = [path for path in listed if of_labels or path in schema.checked_paths]
         self._listed_features = [path for path in listed if path not in self._listed]
         self._needed = {fields.label} if of_labels else {*schema.score_paths}
+        is_one_score = not of_labels and self._listed[:1] == schema.score_paths
+        self._score = self._listed[0] if is_one_score else None
 
     @property
     def choices(self) -> list[Choice]:
@@ -35,15 +38,21 @@ class RowReader:
         if len(taken) < cells.count:
             cells, broken = cells.only(taken.tolist()), np.flatnonzero(np.isin(taken, list(faults)))
             faults = {place: faults[taken[place]] for place in broken.tolist()}
-        columns: dict[str, Any] = {path: cells.first(choice) for path, choice in self._choices.items()}
+        columns: dict[str, Any] = {}
+        widths = {}  # of the fields whose lists hold their rows end to end
+        for path, choice in self._choices.items():
+            if path == self._score and (tensors := tensors_at(cells, choice)):
+                columns[path], widths[path] = tensors
+            else:
+                columns[path] = cells.first(choice)
         records = Records(columns, np.zeros(cells.count, np.int8), places=taken)
         records.refuse(faults)
         for condition in self._deleted:  # a deleted label is as a tombstone
             records.reject(condition.holds(cells), Reason.EMPTY, condition.path, "")
-        return self._unrolled(records, columns) if self._listed else records
+        return self._unrolled(records, columns, widths) if self._listed else records
 
-    def _unrolled(self, messages: Records, columns: dict[str, Any]) -> Records:
-        sizes = {path: self._sizes(messages, path, columns[path]) for path in self._listed}
+    def _unrolled(self, messages: Records, columns: dict[str, Any], widths: dict[str, int]) -> Records:
+        sizes = {path: self._sizes(messages, path, columns[path]) // widths.get(path, 1) for path in self._listed}
         counts = np.maximum.reduce(list(sizes.values()))
         for path, size in sizes.items():
             messages.reject(
@@ -53,19 +62,20 @@ class RowReader:
         is_unlisted = (counts < 0) | (messages.reasons != Reason.NONE)
         counts[is_unlisted] = 1
         for path, size in sizes.items():
-            lists = columns[path]
+            lists, width = columns[path], widths.get(path)
+            filler = [1 / width] * width if width else [None]  # a rejected message's, which must not slow the rest
             if len(lacking := np.flatnonzero(is_unlisted | (size < 0))):
                 lists = lists.copy()
                 for place, count in zip(lacking.tolist(), counts[lacking].tolist(), strict=True):
-                    lists[place] = [None] * count
-            columns = columns | {path: list(chain.from_iterable(lists))}
+                    lists[place] = filler * count
+            columns = columns | {path: as_rows(lists, width) if width else joined(lists)}
         columns = columns | {path: _fitted(columns[path], counts) for path in self._listed_features}
         return messages.unrolled(columns, self._listed + self._listed_features, counts)
 
     def _sizes(self, messages: Records, path: str, lists: list[Any]) -> Ints:
         """-1 where a message has no list."""
-        if set(map(type, lists)) <= {list, Blank}:
-            return np.fromiter(map(len, lists), np.int64, len(lists))
+        if kinds_of(lists) <= {list, Blank}:
+            return ints(map(len, lists))
         messages.refuse({place: cell.at(path) for place, cell in enumerate(lists) if type(cell) is Fault})
         sizes = np.array([len(cell) if isinstance(cell, list) else -1 for cell in lists])
         if path in self._needed:
@@ -77,6 +87,4 @@ class RowReader:
 def _fitted(lists: list[Any], counts: Ints) -> list[Any]:
     """A feature that does not have a value for each of a message's rows is missing from them all."""
     pairs = zip(lists, counts.tolist(), strict=True)
-    return list(
-        chain.from_iterable(c if isinstance(c, list) and len(c) == count else [None] * count for c, count in pairs)
-    )
+    return joined(c if isinstance(c, list) and len(c) == count else [None] * count for c, count in pairs)

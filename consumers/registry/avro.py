@@ -37,7 +37,7 @@ class AvroReader:
         self._root: Path = () if is_record else ("value",)
 
     def read(self, payloads: list[bytes], paths: Sequence[Path]) -> tuple[list[Column], Faults]:
-        records, faults = columns.attempted(map(self._record, payloads), len(payloads), "Avro of its schema")
+        records, faults = columns.attempted(map(self._record, payloads), "Avro of its schema")
         return [self._column(records, self._root + path) for path in paths], faults
 
     def _record(self, payload: bytes) -> Any:

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, pairwise
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import pyarrow as pa
+
+from consumers.lists import joined, resumed
 
 Path = tuple[str | int, ...]
 Column = list[Any]
@@ -22,17 +24,14 @@ class Reader(Protocol):
         """A plain value for each path and payload. Those of a payload with a fault mean nothing."""
 
 
-def attempted(results: Iterator[Any], count: int, form: str) -> tuple[Column, Faults]:
+def attempted(results: Iterator[Any], form: str) -> tuple[Column, Faults]:
     """The results of a `map` that decodes, with None and a fault wherever it raised."""
-    done: Column = []
     faults = {}
-    while len(done) < count:
-        try:
-            done.extend(results)  # on an error, both keep their place
-        except Exception as error:  # what a decoder raises on garbage is no part of its contract
-            faults[len(done)] = f"not {form}: {str(error)[:120] or 'it ends too soon'}"
-            done.append(None)
-    return done, faults
+
+    def note(place: int, error: Exception) -> None:
+        faults[place] = f"not {form}: {str(error)[:120] or 'it ends too soon'}"
+
+    return resumed(results, Exception, note, []), faults  # what a decoder raises on garbage is no part of its contract
 
 
 def places(kinds: Sequence[Kind]) -> dict[Kind, Sequence[int]]:
@@ -68,7 +67,7 @@ def by_kind(values: Column, kinds: Sequence[Kind], convert: Callable[[Kind, Colu
 
 def within(lists: Column, convert: Callable[[Column], Column]) -> Column:
     """Lists, with all their items converted together."""
-    return split(convert(list(chain.from_iterable(lists))), map(len, lists))
+    return split(convert(joined(lists)), map(len, lists))
 
 
 def split(items: Column, lengths: Iterable[int]) -> Column:
@@ -83,9 +82,13 @@ def stepped(values: Column, step: str | int) -> Column:
 
 
 def shortest(floats: Any) -> Column:
-    """32-bit floats as the decimals that were meant. Widened, 0.7 is 0.699999988 and falls below a threshold of 0.7."""
+    return widened(floats).tolist()
+
+
+def widened(floats: Any) -> Any:
+    """32-bit floats as the decimals that were meant. Cast, 0.7 is 0.699999988 and falls below a threshold of 0.7."""
     text = pa.array(np.asarray(floats, np.float32)).cast(pa.string())
-    return text.cast(pa.float64()).to_numpy().tolist()
+    return text.cast(pa.float64()).to_numpy()
 
 
 def decimal_of(unscaled: bytes, scale: int) -> int | float | str:

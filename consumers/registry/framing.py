@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any
 from uuid import UUID
 
@@ -39,6 +40,8 @@ def grouped(bodies: Sequence[bytes | None], headers: Sequence[bytes | None] | No
             message and message[: _GUID if frames[header][:1] == b"\1" else _PREFIX]
             for header, message in zip(headers, messages, strict=True)
         ]
+    elif open_otherwise(messages, b"\0\1"):
+        return {None: Group(list(range(len(messages))), messages)}
     else:
         heads = [message and message[:_PREFIX] for message in messages]
     groups: dict[SchemaId | None, Group] = defaultdict(Group)
@@ -51,6 +54,15 @@ def grouped(bodies: Sequence[bytes | None], headers: Sequence[bytes | None] | No
         unframed.indexes.sort()
         unframed.payloads = taken(messages, unframed.indexes)
     return dict(groups)
+
+
+def open_otherwise(bodies: list[Any], openings: bytes) -> bool:
+    """Whether there are bodies, and each has a first byte that is none of these."""
+    try:
+        firsts = bytes(map(itemgetter(0), bodies))
+    except (TypeError, IndexError):
+        return False
+    return bool(firsts) and not any(opening in firsts for opening in openings)
 
 
 def by_message_type(payloads: list[bytes]) -> dict[tuple[int, ...] | None, Group]:

@@ -1,15 +1,16 @@
 """The Open Inference Protocol's ModelInferResponse in Protobuf, read as if it were that protocol's JSON."""
 
 import math
-from collections.abc import Sequence
-from functools import cache
-from typing import Any
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format
 
 from consumers.registry import columns
 from consumers.registry.columns import Column, Faults, Path
+from consumers.registry.lookalikes import Pattern, lookalikes, spans
 from consumers.registry.protobuf import MessageType, plucked
 
 _CONTENTS = {
@@ -40,23 +41,85 @@ _DATATYPES = {  # each one's raw form, and its field when typed
     "FP64": ("<f8", "fp64_contents"),
     "BYTES": ("S", "bytes_contents"),
 }
+_MEMBERS = "model_name", "model_version", "id", "parameters", "outputs"
 _MOST_DIMENSIONS = 32
+
+
+class _Sample(NamedTuple):
+    outputs: Column  # its tensors
+    floats: dict[int, slice]  # by tensor: where its values lie in the payload
+    others: dict[Path, Any]  # its values at the other paths
 
 
 class InferenceReader:
     def read(self, payloads: list[bytes], paths: Sequence[Path]) -> tuple[list[Column], Faults]:
-        responses, faults = _response_type().parse(payloads)
-        outputs = _outputs(responses, faults) if any(path[:1] in ((), ("outputs",)) for path in paths) else []
-        return [_column(responses, outputs, path) for path in paths], faults
+        """A model's responses mostly differ in their floats and ids alone, and are then not parsed one by one."""
+        found: list[Column] = [[None] * len(payloads) for _ in paths]
+        is_left, is_id_read = np.ones(len(payloads), bool), any(path[:1] in ((), ("id",)) for path in paths)
+        for places, matrix, sample in () if is_id_read else lookalikes(payloads, partial(_learnt, paths)):
+            outputs, is_left[places] = _outputs_like(sample, matrix), False
+            for column, path in zip(found, paths, strict=True):
+                its = _column([], outputs, path) if path[0] == "outputs" else [sample.others[path]] * len(places)
+                columns.put(column, places.tolist(), its)
+        left = np.flatnonzero(is_left).tolist()
+        parsed, faults = _parsed(columns.taken(payloads, left), paths)
+        for column, its in zip(found, parsed, strict=True):
+            columns.put(column, left, its)
+        return found, {left[index]: fault for index, fault in faults.items()}
 
 
 class DumpedInferenceReader:
     """Of responses that Protobuf's own JSON mapping wrote."""
 
     def read(self, payloads: list[bytes], paths: Sequence[Path]) -> tuple[list[Column], Faults]:
-        binary, faults = columns.attempted(map(_undumped, payloads), len(payloads), "a ModelInferResponse in JSON")
-        found, more_faults = InferenceReader().read([each or b"" for each in binary], paths)
+        binary, faults = columns.attempted(map(_undumped, payloads), "a ModelInferResponse in JSON")
+        found, more_faults = _parsed([each or b"" for each in binary], paths)
         return found, more_faults | faults
+
+
+def _parsed(payloads: list[bytes], paths: Sequence[Path]) -> tuple[list[Column], Faults]:
+    responses, faults = _response_type().parse(payloads)
+    outputs = _outputs(responses, faults) if any(path[:1] in ((), ("outputs",)) for path in paths) else []
+    return [_column(responses, outputs, path) for path in paths], faults
+
+
+def _learnt(paths: Sequence[Path], payload: bytes) -> tuple[Pattern, _Sample] | None:
+    ((outputs,), *others), faults = _parsed([payload], [("outputs",), *paths])
+    if faults:
+        return None
+    try:
+        floats, ids = dict(_float_spans(payload, outputs)), spans(payload, slice(0, len(payload)), _number("id"))
+    except KeyError:
+        return None
+    sample = _Sample(outputs, floats, {path: value for path, (value,) in zip(paths, others, strict=True)})
+    return Pattern(list(floats.values()), ids), sample
+
+
+def _float_spans(payload: bytes, outputs: Column) -> Iterator[tuple[int, slice]]:
+    """Of the tensors whose floats lie together, raw or packed."""
+    raws, tensors = (spans(payload, slice(0, len(payload)), _number(n)) for n in ("raw_output_contents", "outputs"))
+    for place, (output, tensor) in enumerate(zip(outputs, tensors, strict=True)):
+        if output["datatype"] in ("FP32", "FP64"):
+            form, field = _DATATYPES[output["datatype"]]
+            contents = spans(payload, tensor, _number("contents"))
+            typed = [span for each in contents for span in spans(payload, each, _number(field))]
+            for span in raws[place : place + 1] or typed:
+                if span.stop - span.start == len(output["data"]) * np.dtype(form).itemsize > 0:
+                    yield place, span
+
+
+def _outputs_like(sample: _Sample, matrix: Any) -> Column:
+    tensors = [[tensor] * len(matrix) for tensor in sample.outputs]
+    for place, span in sample.floats.items():
+        name, datatype, shape, _ = sample.outputs[place].values()
+        numbers = np.ascontiguousarray(matrix[:, span]).view(_DATATYPES[datatype][0])
+        data = columns.widened(numbers.ravel()).reshape(numbers.shape) if datatype == "FP32" else numbers
+        tensors[place] = [{"name": name, "datatype": datatype, "shape": shape, "data": each} for each in data.tolist()]
+    return list(map(list, zip(*tensors, strict=True))) if tensors else [[]] * len(matrix)
+
+
+def _number(name: str) -> int:
+    return next(n for fields in _MESSAGES.values() for n, field in enumerate(fields, 1) if field and field[0] == name)
 
 
 def _undumped(text: bytes) -> bytes:
@@ -65,9 +128,10 @@ def _undumped(text: bytes) -> bytes:
 
 def _column(responses: Column, outputs: Column, path: Path) -> Column:
     if not path:
-        names = ("model_name", "model_version", "id", "parameters", "outputs")
-        rows = zip(*(_column(responses, outputs, (name,)) for name in names), strict=True)
-        return [dict(zip(names, row, strict=True)) for row in rows]
+        rows = zip(*(_column(responses, outputs, (name,)) for name in _MEMBERS), strict=True)
+        return [dict(zip(_MEMBERS, row, strict=True)) for row in rows]
+    if path[0] in ("raw_output_contents", "rawOutputContents"):  # they are their tensors' data
+        return [None] * len(responses)
     if path[0] != "outputs":
         return plucked(responses, path)
     for step in path[1:]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from consumers.registry import columns
 from consumers.registry.client import Registry
 from consumers.registry.columns import Column, Reader
-from consumers.registry.framing import Group, SchemaId, by_message_type, grouped
+from consumers.registry.framing import Group, SchemaId, by_message_type, grouped, open_otherwise
 from consumers.registry.schemas import NoReader, extra_named
 from consumers.validation import Reason
 from core.errors import InputError
@@ -72,7 +72,9 @@ class Payloads:
                 self._read(reader, group, plucked)
 
     def _read_responses(self, group: Group, is_framed: bool, plucked: Plucked, binary: Reader, dumped: Reader) -> None:
-        for form, at in columns.places([_form_of(payload) for payload in group.payloads]).items():
+        is_binary = open_otherwise(group.payloads, b"{")
+        forms = ["binary"] * len(group.payloads) if is_binary else list(map(_form_of, group.payloads))
+        for form, at in columns.places(forms).items():
             alike = group.only(at)
             if form == "json":
                 plucked.hand_back(alike)

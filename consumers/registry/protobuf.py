@@ -90,7 +90,7 @@ class MessageType:
         add = self._batch().messages.add
         messages = [add() for _ in payloads]
         merging = map(self.message.MergeFromString, messages, payloads)
-        _, faults = columns.attempted(merging, len(payloads), "Protobuf of its schema")
+        _, faults = columns.attempted(merging, "Protobuf of its schema")
         for index in faults:
             messages[index].Clear()
         return messages, faults
