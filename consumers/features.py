@@ -21,8 +21,10 @@ _MOST = 1e300  # infinities are held within it
 def read_feature(records: Records, path: str, is_categorical: bool) -> Values:
     if (cells := records.nested(path)) is not None:
         found = _of_cells(cells, is_categorical)
+    elif pa.types.is_binary((column := records.column(path)).type) or pa.types.is_large_binary(column.type):
+        found = _of_cells(column.to_pylist(), is_categorical)  # it need not be UTF-8
     else:
-        found = _of_column(records.column(path), is_categorical)
+        found = _of_column(column, is_categorical)
     return records.spread(path, found)
 
 

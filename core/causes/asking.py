@@ -12,7 +12,7 @@ _USUAL = "estimated_accuracy"
 
 
 def explain(evaluation: Evaluation, readings: Iterable[Reading] = (), metric: str | None = None) -> Explanation | None:
-    """None for a model with no segments or features. `readings` are the version's, and `metric` is one of its scene's."""
+    """None for a model with no segments or features. `readings` are the version's; `metric` is explainable."""
     if (scene := evaluation.scene) is None:
         return None
     troubled = [each for each in readings if each.since_ms is not None and _metric_of(each) in scene.explainable]

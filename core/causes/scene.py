@@ -18,6 +18,7 @@ from core.causes.segments import by_field, in_window
 from core.causes.shares import Shares
 from core.cells import Cells, Layout
 from core.counts import Counts
+from core.expectation import expect
 from core.features.store import FeatureCounts
 from core.labels.realized import realize
 from core.learning import Reference
@@ -70,9 +71,15 @@ class Scene:
         accounts = list(self._by_scores(metric, age_ms)) if is_estimated else []
         if self.realized_end_ms == self.end_ms or not is_estimated:
             accounts += self._by_labels(metric, age_ms, is_estimated)
+        if not accounts and is_estimated and self._is_undefined(metric):
+            return Explanation(name, reason=f"{measured} is undefined for this window")
         if not accounts:
             return Explanation(name, reason=_NOTHING_BEFORE if is_estimated else "no segment has labels to compare")
         return _judged(name, accounts)
+
+    def _is_undefined(self, metric: Metric) -> bool:
+        assert self.estimated is not None
+        return not np.isfinite(metric(expect(self.layout.cells(self.estimated[0]), self.estimated[1]).tally))
 
     def _by_scores(self, metric: Metric, age_ms: int) -> Iterator[Account]:
         assert self.estimated is not None

@@ -65,11 +65,11 @@ def features_of(path, messages, paths, categorical=(), **fields):
 
 
 def test_no_value_of_a_feature_rejects_a_prediction(tmp_path):
-    given = [1.5, 2, True, "False", "3.5", "tv", None, "", float("nan"), float("-inf"), 10**400, [1], {"a": 1}]
+    given = [1.5, 2, True, "False", "3.5", "tv", None, "", float("nan"), float("-inf"), 10**30, [1], {"a": 1}]
     messages = [{"score": 0.5, "in": {"x": each}} for each in given] + [{"score": 0.5, "in": 7}, {"score": 0.5}]
     odd = ["(not a single value)"] * 2
     (found,) = features_of(tmp_path / "all.jsonl", messages, ("in.x",))
-    assert found[:10] + found[11:] == [1.5, 2, 1, 0, 3.5, "tv", None, None, None, -1e300, *odd, None, None]
+    assert found == [1.5, 2, 1, 0, 3.5, "tv", None, None, None, -1e300, 1e30, *odd, None, None]
     for message, expected in zip(messages, found, strict=True):  # whatever else is in its batch
         assert features_of(tmp_path / "one.jsonl", [message, messages[-1]], ("in.x",))[0][0] == expected
 

@@ -145,7 +145,7 @@ def test_a_reference_keeps_decisions_and_segments_where_it_has_them():
     TABLE.assign(country="de").to_csv("some.csv")
     TABLE.assign(country="de", Channel="web", chosen=SCORES > 0.9).to_csv("all.csv")
     (some,), (every,) = (read_reference(Path(name), schema) for name in ("some.csv", "all.csv"))
-    assert (some.rows.predicted, some.rows.segments) == (None, ())
+    assert (some.rows.predicted, list(some.baseline.fields)) == (None, [("segment", "country")])
     assert [each.names for each in every.rows.segments] == [["de"], ["web"]]
     np.testing.assert_array_equal(every.rows.predicted, SCORES > 0.9)
 
