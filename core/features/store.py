@@ -180,4 +180,6 @@ class FeatureStore:
             keys = np.flatnonzero((rows := np.bincount(own)) > 0)
             sums = [rows] if weights is None else [rows, *(np.bincount(own, each) for each in weights[1:])]
             parts.append((keys + ids[place] * size, np.stack([each[keys] for each in sums])))
-        return Counts(np.concatenate([keys for keys, _ in parts]), np.hstack([sums for _, sums in parts]) * float(sign))
+        return Counts(
+            np.concatenate([keys for keys, _ in parts]), np.hstack([sums for _, sums in parts], dtype=float) * sign
+        )
