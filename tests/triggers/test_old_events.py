@@ -77,8 +77,8 @@ def test_old_events_that_come_quickly_with_no_lag(run, monkeypatch):
     monkeypatch.setattr(live, "_SETTLING_S", np.inf)
     run.send(POOR, time.time() - 7200)
     run.wait_for_breaches()
-    run.send(POOR, later_s := time.time() - 6600)
-    wait_until(lambda: all(each.evaluation.end_ms / 1000 > later_s - 60 for each in run.service.snapshot.readings))
+    run.send(POOR + 0.1, time.time() - 6600)
+    wait_until(lambda: all((each.value or 0) > POOR + 0.09 for each in run.service.snapshot.readings))
     run.send(GOOD, time.time() - 6000)
     wait_until(lambda: any(each.state == "ok" for each in run.service.snapshot.readings))
 
