@@ -1,5 +1,6 @@
 """A stretch of records to batches that each fit in one Kafka record."""
 
+import dataclasses
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,9 +15,10 @@ from consumers.dead_letters import Reject
 from consumers.decoding.topic import Decoded, Reader
 from consumers.fetched import Fetched
 from consumers.seeker import Position
-from consumers.share import named_rejects, share_of
+from consumers.share import Share, named_rejects, share_of
 from consumers.workers.batch import Batch, fingerprint, packed
 from consumers.workers.member import Stretch
+from core.bins import bin_of
 
 Decode = Callable[[Fetched], dict[Reader, Decoded[Any]]]
 
@@ -75,10 +77,14 @@ class Packer:
 
     def _shares(self, decoded: dict[Reader, Decoded[Any]], fetched: Fetched) -> dict[str, Raw]:
         distinct = {self._fingerprints[reader]: (reader, each) for reader, each in decoded.items()}
-        return {
-            key: packed(share_of(reader, each, fetched, explains=not len(each.taken) and self._may_explain(reader)))
-            for key, (reader, each) in distinct.items()
-        }
+        return {key: packed(self._share(reader, each, fetched)) for key, (reader, each) in distinct.items()}
+
+    def _share(self, reader: Reader, decoded: Decoded[Any], fetched: Fetched) -> Share[Any]:
+        """With bins, which spares the one engine that work."""
+        share = share_of(reader, decoded, fetched, explains=not len(decoded.taken) and self._may_explain(reader))
+        if reader.of_labels:
+            return share
+        return dataclasses.replace(share, rows=dataclasses.replace(share.rows, bins=bin_of(share.rows.scores)))
 
     def _may_explain(self, reader: Reader) -> bool:
         if is_time := time.monotonic() - self._explained_s.get(reader, -np.inf) > _EXPLAIN_EVERY_S:
