@@ -90,7 +90,7 @@ def soak(broker: Broker, folder: Path, plan: Plan) -> None:
             late.append(labels)
             if len(late) > plan.steps_a_version // 8:
                 deliver(producer, topics[1], [each | {"timestamp": end_s} for each in late.popleft()])
-            if not plan.is_real_time or step % 10 == 9:
+            if (step + 1) % (10 if plan.is_real_time else 3) == 0:
                 monitor.scrape_after((step + 1) * plan.rows_a_step)
                 monitor.status("/api/overview")
                 measured.append(_again_if_a_file_went(monitor))
@@ -113,6 +113,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("plans", nargs="*", metavar="PLAN", help=f"{' or '.join(PLANS)}; by default, both")
     for name in parser.parse_args().plans or PLANS:
-        print(f"\nA {name}: each figure's peak in the first, middle and last third", flush=True)
+        print(f"\nOne {name}: each figure's peak in the first, middle and last third", flush=True)
         with tempfile.TemporaryDirectory() as scratch, Broker(Path(scratch)) as kafka:
             soak(kafka.start(), Path(scratch), PLANS[name])
