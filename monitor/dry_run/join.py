@@ -13,9 +13,9 @@ import pyarrow as pa
 from consumers.ids import hashed_ids
 from core.bins import Ints
 from core.durations import LONG_AGO_MS
-from core.evaluation import iso_time
 from core.labels.join import Index, Keys, Labels
 from core.rows import NO_ID, UNKNOWN
+from core.times import iso_time
 from monitor.dry_run.agreement import check_agreement
 from monitor.dry_run.draft import LABELS, PREDICTIONS, Draft
 from monitor.dry_run.field_search import id_paths
