@@ -4,6 +4,7 @@ import gc
 import logging
 import time
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from pathlib import Path
 from random import Random
 from statistics import median
@@ -25,6 +26,7 @@ from tests.harness.registry import local_registry
 from tests.messages import config_of
 
 BATCH = 20_000
+WARM_UP = 1_000
 MODELS = 100
 PARTITIONS = 4
 Take = Callable[[list[Message]], object]
@@ -38,9 +40,8 @@ def filled_topic(broker: Broker, messages: Iterable[tuple[bytes, Any]]) -> str:
     return topic
 
 
-def processor_seconds(broker: Broker, topic: str, count: int, take: Take) -> tuple[float, float]:
+def processor_seconds(consumer: Consumer, topic: str, count: int, take: Take) -> tuple[float, float]:
     """This thread's, to take the messages and to consume them. They are read anew, as headers are parsed only once."""
-    consumer = Consumer({"bootstrap.servers": broker.address, "group.id": "formats", "fetch.queue.backoff.ms": 10})
     consumer.assign([TopicPartition(topic, 0, OFFSET_BEGINNING)])
     taking_s = consuming_s = 0.0
     while count:
@@ -51,12 +52,15 @@ def processor_seconds(broker: Broker, topic: str, count: int, take: Take) -> tup
         taking_s, consuming_s = taking_s + time.thread_time() - consumed_s, consuming_s + consumed_s - started_s
         count -= len(messages)
         del messages
-    consumer.close()
     return taking_s, consuming_s
 
 
 def by_turns(broker: Broker, topic: str, count: int, rounds: int, *takes: Take) -> list[tuple[float, float]]:
-    timings = [[processor_seconds(broker, topic, count, take) for take in takes] for _ in range(rounds + 1)][1:]
+    """After a small batch for each, in which schemas are fetched."""
+    waits = {"fetch.queue.backoff.ms": 10, "fetch.wait.max.ms": 10}
+    with closing(Consumer({"bootstrap.servers": broker.address, "group.id": "formats", **waits})) as consumer:
+        sizes = [WARM_UP] + [count] * rounds
+        timings = [[processor_seconds(consumer, topic, size, take) for take in takes] for size in sizes][1:]
     return [(median(t for t, _ in each), median(c for _, c in each)) for each in zip(*timings, strict=True)]
 
 
@@ -70,6 +74,7 @@ def reading(registry: dict[str, Any], models: dict[str, Any]) -> Take:
     def take(messages: list[Message]) -> None:
         fetched = Fetched.of("topic", messages)
         assert sum(len(feed.decode(fetched).rows) for feed in feeds) >= len(messages), "some messages were not read"
+        assert not any(feed.rejected for feed in feeds), "some rows were rejected"
 
     return take
 
@@ -77,11 +82,13 @@ def reading(registry: dict[str, Any], models: dict[str, Any]) -> Take:
 def compare_format(broker: Broker, of_format: Format, registry: dict[str, Any], count: int, rounds: int) -> None:
     random = Random(0)
     topic = filled_topic(broker, (of_format.sent(number, random.random()) for number in range(count)))
-    ours = reading(registry, {"churn": of_format.model})
-    (ours_s, consuming_s), (bare_s, _) = by_turns(broker, topic, count, rounds, ours, of_format.bare)
+    models = of_format.model, {"labels": {"topic": "other"}} | of_format.model  # ids are read only for a join
+    ours = [reading(registry, {"churn": model}) for model in models]
+    (ours_s, consuming_s), (joining_s, _), (bare_s, _) = by_turns(broker, topic, count, rounds, *ours, of_format.bare)
     show(of_format.name, count / ours_s, "messages/s")
     show("  ours over the bare decode", bare_s / ours_s, "x", at_least=0.5)
-    show("  the same, with consume() on both sides", (bare_s + consuming_s) / (ours_s + consuming_s), "x")
+    show("  the same, with ids hashed for the label join", bare_s / joining_s, "x")
+    show("  the first, with consume() on both sides", (bare_s + consuming_s) / (ours_s + consuming_s), "x")
     broker.delete_topic(topic)
 
 
@@ -135,7 +142,7 @@ def compare_bad_records(broker: Broker, folder: Path, messages: int, rounds: int
 
 def measure(folder: Path, quick: bool) -> None:
     logging.disable(logging.WARNING)
-    count, rounds = (5_000, 1) if quick else (60_000, 3)
+    count, rounds = (5_000, 1) if quick else (2 * BATCH, 3)
     with Broker(folder) as broker, local_registry() as server:
         broker.start()
         known = formats(server)
@@ -144,7 +151,7 @@ def measure(folder: Path, quick: bool) -> None:
         for each in known:
             compare_format(broker, each, {"url": server.url}, count, rounds)
         compare_routing(broker, known[0], max(count, BATCH), rounds)
-        compare_bad_records(broker, folder, 2_000_000 if quick else 6_000_000, rounds)
+        compare_bad_records(broker, folder, 2_000_000 if quick else 4_000_000, rounds)
 
 
 if __name__ == "__main__":

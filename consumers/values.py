@@ -26,7 +26,7 @@ MISSING = (*NO_LABEL, *(name for name, meaning in _SYNONYMS.items() if meaning =
 _NAN = "nan"  # as text, which is what it becomes beside values of other types
 _LIKELY_TYPES = {str: pa.string(), float: pa.float64()}  # spares Arrow a pass to find out
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
-_FORMATTED = r"^[+-]?[\d.,][\d.,' \x{a0}\x{202f}]{0,40}([eE][+-]?\d+|%)?$"
+_FORMATTED = re.compile(r"[+-]?[\d.,][\d.,' \xa0\u202f]{0,40}([eE][+-]?\d+|%)?", re.ASCII)
 _ISO = r"^(19|2[01])\d\d-(0\d|1[0-2])-[0-3]\d[T ][0-2]\d:[0-5]\d:[0-5]\d(\.\d{1,9})?"
 _ISO_PATTERNS = rf"{_ISO}(Z|[+-]\d\d:?\d\d)$", f"{_ISO}$"
 _FIRST_EPOCH = 1e8  # 1973; a smaller number is a spreadsheet's date, a YYYYMMDD or a way to say "none"
@@ -64,7 +64,7 @@ def numbers(column: pa.Array, decimal_comma: bool = False) -> Floats:
     is_plain = pc.match_substring_regex(text, _NUMBER)
     found = pc.if_else(is_plain, text, None).cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
     if len(rest := np.flatnonzero(np.isnan(found))):
-        found[rest] = _formatted_numbers(text.take(rest), decimal_comma)
+        found[rest] = [_formatted_number(each, decimal_comma) for each in text.take(rest).to_pylist()]
     return found
 
 
@@ -145,15 +145,10 @@ def _text_of(value: object) -> str:
     return (f"{value:.0f}" if whole else str(value)).encode(errors="replace").decode()
 
 
-def _formatted_numbers(text: pa.Array, decimal_comma: bool) -> Floats:
+def _formatted_number(text: str | None, decimal_comma: bool) -> float:
     """With a decimal comma, grouped thousands or a percent sign."""
-    found = np.full(len(text), np.nan)
-    if len(places := np.flatnonzero(pc.match_substring_regex(text, _FORMATTED).fill_null(False))):
-        found[places] = [_formatted_number(each, decimal_comma) for each in text.take(places).to_pylist()]
-    return found
-
-
-def _formatted_number(text: str, decimal_comma: bool) -> float:
+    if text is None or not _FORMATTED.fullmatch(text):
+        return np.nan
     digits = text.removesuffix("%").rstrip()
     if not decimal_comma and re.fullmatch(r"[1-9]\d{0,2},\d{3}", digits):
         return np.nan
@@ -176,11 +171,11 @@ def _mixed_ms(text: pa.Array) -> tuple[Floats, Mask]:
     """The usual forms are parsed together, so that a few odd values cost little. Also gives which have no offset."""
     found, is_local, rest = np.full(len(text), np.nan), np.zeros(len(text), bool), np.arange(len(text))
     for pattern in None, *_ISO_PATTERNS:  # first by length alone, which is much quicker
-        is_alike = _of_usual_length(text) if pattern is None else pc.match_substring_regex(text, pattern)
-        fits = is_alike.fill_null(False).to_numpy(zero_copy_only=False)
-        if fits.any() and pa.types.is_timestamp((typed := typed_times(text.filter(is_alike))).type):
-            found[rest[fits]], is_local[rest[fits]] = _ticks_ms(typed), typed.type.tz is None
-            text, rest = text.filter(~fits), rest[~fits]
+        fits = _of_usual_length(text) if pattern is None else _matching(text, pattern)
+        if fits.any() and pa.types.is_timestamp((typed := typed_times(text.filter(fits))).type):
+            places, others = rest[fits], np.flatnonzero(~fits)
+            found[places], is_local[places] = _ticks_ms(typed), typed.type.tz is None
+            text, rest = text.take(others), rest[others]
     found[rest] = _epoch_ms(numbers(text))
     for place in np.flatnonzero(np.isnan(found[rest]) & ~blanks(text)).tolist():
         found[rest[place]], is_local[rest[place]] = _iso_ms(text[place].as_py())
@@ -189,12 +184,19 @@ def _mixed_ms(text: pa.Array) -> tuple[Floats, Mask]:
 
 def _has_few_odd(column: pa.Array) -> bool:
     """A few texts of another length are probably no times, and would make a cast of them all fail."""
-    return is_text(column) and 0 < _of_usual_length(column).false_count < len(column) * _FEW_ODD
+    return (
+        is_text(column) and 0 < np.count_nonzero(~_of_usual_length(column)) - column.null_count < len(column) * _FEW_ODD
+    )
 
 
-def _of_usual_length(text: pa.Array) -> pa.Array:
-    lengths = pc.binary_length(text)
-    return pc.equal(lengths, pc.mode(lengths[:100]).field("mode").sum())
+def _of_usual_length(text: pa.Array) -> Mask:
+    lengths = pc.binary_length(text).to_numpy(zero_copy_only=False)  # NaN for a null
+    firsts = np.sort(lengths[:100])
+    return lengths == firsts[len(firsts) // 2 :][:1]
+
+
+def _matching(text: pa.Array, pattern: str) -> Mask:
+    return pc.match_substring_regex(text, pattern).fill_null(False).to_numpy(zero_copy_only=False)
 
 
 def _instants_ms(clock_ms: Floats, zone: ZoneInfo) -> Floats:

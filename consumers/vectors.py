@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -58,12 +59,12 @@ class Entries:
         counts = ints(map(len, cells))
         if not 0 < counts.min() <= counts.max() <= MOST_CLASSES:
             return None
-        names, numbers = [], joined(cells)
+        names: list[Any] = []
         if kinds == {dict}:
-            if not _RESERVED.isdisjoint(numbers):
+            if not _RESERVED.isdisjoint(names := list(chain.from_iterable(cells))):
                 return None
-            names, numbers = numbers, joined(map(dict.values, cells))
-        elif type(numbers[0]) is dict:
+            numbers = list(chain.from_iterable(map(dict.values, cells)))
+        elif type((numbers := joined(cells))[0]) is dict:
             names, numbers = [item["label"] for item in numbers], [item["score"] for item in numbers]
         found, odd = floats(numbers)
         if any(type(numbers[place]) in NESTED for place in odd):

@@ -29,7 +29,7 @@ def attempted(results: Iterator[Any], form: str) -> tuple[Column, Faults]:
     faults = {}
 
     def note(place: int, error: Exception) -> None:
-        faults[place] = f"not {form}: {str(error)[:120] or 'it ends too soon'}"
+        faults[place] = f"not {form}: {'it ends too soon' if isinstance(error, EOFError) else str(error)[:120]}"
 
     return resumed(results, Exception, note, []), faults  # what a decoder raises on garbage is no part of its contract
 

@@ -7,7 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from consumers.records import Reason
-from consumers.schema import Fields
+from consumers.schema import Fields, escaped
 from core.errors import InputError
 from tests.messages import RECORD_MS, decoded, faults
 from tests.messages import message as kafka_message
@@ -183,3 +183,11 @@ def test_an_unreadable_label_is_counted_and_its_prediction_kept():
 def test_a_records_fate_never_depends_on_its_batch(field, values):
     messages = [message(**{field: value}) for value in values]
     assert fates(messages) == [fate for each in messages for fate in fates([each])]
+
+
+@pytest.mark.parametrize("name", ['a"b', "a\\b", "a\tb"])
+def test_a_name_may_hold_any_character(name):
+    messages = [{name: 0.25, "in": {name: "v1"}}, {"in": 3}, [0.5]]
+    result = decoded(messages, predictions={"score": escaped(name), "version": f"in.{escaped(name)}"})
+    assert (result.checked.rows.scores.tolist(), result.checked.rows.versions.present()) == ([[0.25]], ["v1"])
+    assert len(faults(result)) == 2
