@@ -21,6 +21,8 @@ def fault_in_scores(histogram: Floats, seen: Floats | None) -> str | None:
     commonest = shares.argmax(axis=1)
     if shares.max(axis=1).min() >= _NEARLY_ALL and not _was_usual(seen, commonest[:1].tolist()):
         return f"the scores are constant, at about {BIN_SCORES[commonest[0]]:.3g}; look at the model's inputs"
+    if seen is not None and len(seen) == 1 and _lacks_low_scores(histogram[0], _shares(seen)[0]):
+        return "no score is under 0.5, unlike those that the calibrator saw; they may be the winning class's"
     if seen is not None and (outside := _share_outside(shares, seen)) > 0.5:
         return f"{outside:.0%} of the scores lie outside the range that the calibrator saw; calibrate on newer rows"
     return None
@@ -28,6 +30,10 @@ def fault_in_scores(histogram: Floats, seen: Floats | None) -> str | None:
 
 def _shares(histogram: Floats) -> Floats:
     return histogram / histogram.sum(axis=1, keepdims=True)
+
+
+def _lacks_low_scores(rows: Floats, usual_shares: Floats) -> bool:
+    return not rows[: BINS // 2].any() and rows.sum() * usual_shares[: BINS // 2].sum() >= _LEAST_ROWS
 
 
 def _was_usual(seen: Floats | None, bins: list[int]) -> bool:

@@ -10,7 +10,7 @@ from msgspec.structs import replace as replace_fields
 
 from consumers.file_rows import FileRows
 from consumers.files import classes_in, has_fields, read_rows
-from consumers.schema import BINARY, Schema
+from consumers.schema import BINARY, CLASS, Schema
 from consumers.validation import Reason
 from core.bins import sigmoid
 from core.causes.baseline import Baseline
@@ -42,6 +42,8 @@ def schema_of(model: Model, sample: Path | None = None) -> Schema:
     classes = tuple(map(str, model.classes or ())) or (classes_in(sample, model.predictions) if sample else BINARY)
     if classes != BINARY and model.positive is not None:
         raise InputError(f"`positive` is for a binary model, but {sample} has scores for {len(classes)} classes")
+    if classes == BINARY and model.predictions.scale == "logit" and CLASS in model.predictions.score:
+        raise InputError("one class's logit gives no probability; give the path of both, or of their difference")
     positive = None if model.positive is None else str(model.positive)
     return Schema(model.predictions, classes, model.segments, positive, model.features, model.categorical_features)
 

@@ -62,6 +62,7 @@ class Replay:
         self._supply = ReplaySupply(name, model, schema, store_flags or [], store)
         self.model = MonitoredModel(name, model, schema, spans, self._supply, labels_path is not None, period_ms)
         self.model.assessor.questions = replace(self.model.assessor.questions, with_curves=with_curves)
+        self.model.watch.step_ms = self._every_ms
         self.backtest = Backtest()
         self.latest: dict[tuple[str, str], Evaluation] = {}  # by version and window, with what each was made from
         self.firings: list[Firing] = []

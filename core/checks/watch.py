@@ -48,6 +48,7 @@ class Watch:
         self._model, self._checks, self._until_labels, self._examiner = model, dict(checks), until_labels, examiner
         self._windows = sorted(windows, key=duration_ms)
         self._shortest_ms, self._longest_ms = duration_ms(self._windows[0]), duration_ms(self._windows[-1])
+        self.step_ms = 0  # between looks, where they are far apart: a hold is rounded to the nearest step
         self._courses: dict[str, _Course] = {}
         self._readings: dict[tuple[str, str], Reading] = {}
         self._ended: list[Reading] = []  # incidents whose checks no longer apply, until a step tells of them
@@ -134,7 +135,7 @@ class Watch:
         if not track.incident and limits.is_breached(found.level, check):
             found = self._unless_over(check, found, judged, limits)
         default_hold_ms = min(duration_ms(judged[0].window), _LONGEST_HOLD_MS)
-        track.follow(check, found, limits, now_ms, check.hold_ms(default_hold_ms), may_fire)
+        track.follow(check, found, limits, now_ms, check.hold_ms(default_hold_ms) - self.step_ms // 2, may_fire)
         is_turning, limits = track.turning_since_ms is not None, track.incident or limits
         state = CheckState.FIRING if track.incident else CheckState.PENDING if is_turning else CheckState.OK
         reason = explain(check, found, limits, state, is_turning)

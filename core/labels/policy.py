@@ -26,6 +26,8 @@ def verdicts(policy: LabelPolicy, rows: Floats, labelled: Floats, is_mature: Mas
     """For periods in time order, given `labelled[period, class]`."""
     trusts_early_labels = policy.sampling != "unknown" and policy.maturity_ms is None
     usable = complete(rows, labelled) | is_mature | trusts_early_labels
+    if labelled.shape[1] == 2 and not (policy.positives_only or labelled[:, 0].any()):
+        usable = complete(rows, labelled)  # of labels 1 and 2, or 1 and -1, only the ones can be read
     if policy.positives_only and not labelled.any():  # more likely a broken feed than a world with no positives
         return np.zeros(len(rows), np.int8)
     return np.where(is_mature & policy.positives_only, Verdict.MISSING_ARE_NEGATIVE, usable).astype(np.int8)

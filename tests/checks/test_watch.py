@@ -11,6 +11,7 @@ from core.rows import Rows
 from core.series import Series
 from monitor.config import build_config
 from tests.checks.world import MINUTE_MS, World, draw
+from tests.simulation import draw_stream, replayed
 
 HARDER = {"separation": 1.3}  # eight points less accuracy
 ACCURACY = {"checks": {"estimated_accuracy": {"metric": "accuracy", "max_fall": 0.01}}}
@@ -47,6 +48,13 @@ def test_a_dip_shorter_than_the_hold_does_not_fire(tmp_path):
     assert not world.run(2, 50, **HARDER) and world.reading("low").state == "pending"
     assert not world.run(1, 50) + world.run(3, 50, **HARDER)
     assert changes(world.run(1, 50, **HARDER), "low") == [True]
+
+
+@pytest.mark.parametrize(("every", "minutes"), [("1h", 0), ("5m", 5)])
+def test_replay_rounds_the_hold_to_whole_steps(every, minutes, tmp_path):
+    stream, checks = draw_stream(2, 3000).drop(columns="label"), {"low": {"metric": "accuracy", "floor": 0.99}}
+    replay, evaluations = replayed(tmp_path, stream, every=every, checks=checks)
+    assert [each.at_ms - evaluations[0].end_ms for each in replay.firings] == [minutes * MINUTE_MS]
 
 
 def test_a_value_past_its_limit_by_less_than_its_doubt_does_not_fire(tmp_path):

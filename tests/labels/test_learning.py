@@ -102,7 +102,13 @@ def test_score_drift_is_the_kolmogorov_smirnov_distance(run, reference):
 
 
 @pytest.mark.parametrize(
-    ("scores", "cause"), [(0.37, "constant"), (SHORT.score.round(), "hard 0s and 1s"), (SHORT.score / 1e9, "outside")]
+    ("scores", "cause"),
+    [
+        (0.37, "constant"),
+        (SHORT.score.round(), "hard 0s and 1s"),
+        (SHORT.score / 1e9, "outside"),
+        (np.maximum(SHORT.score, 1 - SHORT.score), "winning"),
+    ],
 )
 def test_broken_scores_are_withheld_for_as_long_as_they_last(run, reference, scores, cause):
     stream = SHORT.drop(columns="label").assign(score=SHORT.score.mask(SHORT.id // 300 == 1, scores))
@@ -130,7 +136,7 @@ LABELS = labels_of(SHORT, 0.1)
         (LABELS[:5].assign(id=-1), {}, "waiting", "yet"),
         (LABELS.assign(id=LABELS.id + 10_000), {}, "unmatched", "same `id`"),
         (LABELS, {"horizon": "1m"}, "unmatched", "`horizon`"),
-        (LABELS.assign(label=["0"] * 10 + ["fraud"] * 890), {}, "rejected", "`positive`"),
+        (LABELS.assign(timestamp=["2026-01-01T01:00"] * 10 + ["soon"] * 890), {}, "rejected", "soon"),
         (LABELS.assign(label=np.nan), {}, "rejected", "null"),
         (LABELS[::2], {}, "incomplete", "`sampling"),
         (LABELS[::2], {"maturity": "1d"}, "incomplete", "not reached `maturity`"),

@@ -11,6 +11,7 @@ from core.engine import Engine, Relabelled
 from core.labels import ledger
 from core.labels.diagnosis import diagnose
 from core.labels.ledger import LabelTime
+from core.labels.policy import verdicts
 from core.labels.settings import LabelPolicy
 from core.plan import Plan
 from core.rows import UNKNOWN, Rows
@@ -80,3 +81,10 @@ def test_labels_whose_periods_found_no_room_are_reported(monkeypatch):
     diagnosis = diagnose(labelled_late(10, None), {"received": 200, "matched": 200}, 0, "")
     assert diagnosis.status == "incomplete"
     assert "140 labels were of periods that are no longer kept" in diagnosis.reason
+
+
+def test_a_sample_of_positives_alone_is_not_trusted():
+    def usable(*labelled):
+        return verdicts(LabelPolicy(sampling="random"), np.array([100]), np.array([labelled]), np.array([False]))[0]
+
+    assert usable(5, 55) and not usable(0, 60)

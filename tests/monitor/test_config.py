@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from core.errors import InputError
-from monitor.config import load_config
+from monitor.config import build_config, load_config
 from monitor.references import schema_of
 from tests.harness.monitor import COMMAND
 
@@ -90,3 +90,10 @@ def test_beside_a_label_topic_a_predictions_own_label_is_read_only_if_asked_for(
 def test_class_scores_may_be_a_list(path):
     path.write_text(MODEL + 'classes = [0, 1, 2]\npredictions.score = "chances[{class}]"')
     assert schema_of(load_config(path).models["fraud"]).score_paths == ["chances[0]", "chances[1]", "chances[2]"]
+
+
+def test_one_of_two_logits_is_refused():
+    with pytest.raises(InputError, match="one class's logit"):
+        schema_of(
+            build_config({"models": {"m": {"predictions": {"score": "l_{class}", "scale": "logit"}}}}).models["m"]
+        )
