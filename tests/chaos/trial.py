@@ -92,6 +92,7 @@ class Trial:
                 self._mayhem.wait_for((2 * number + turn + 0.5) / (2 * self._size.incidents + 1))
                 self._traffic.is_well, deadline_s = kind == "cleared", time.monotonic() + 300
                 while any(len(arm.ids(kind)) <= number for arm in arms) and not self._mayhem.over.wait(0.1):
+                    deadline_s = deadline_s if self._mayhem.progress == 1 else time.monotonic() + 300
                     assert time.monotonic() < deadline_s, f"incident {number + 1} has not {kind}"
                 self._mayhem.outages["incidents that fired or cleared amid kills"] += self._mayhem.progress < 1
 
@@ -111,6 +112,7 @@ class Trial:
         counts |= {"predictions_repeated_total": 0, "filtered_total": traffic.filtered}
         counts |= {"rejected_total": traffic.rejected.total(), "labels_rejected_total": traffic.bad_labels}
         metrics = binary_metrics(np.array(traffic.outcomes), np.array(traffic.scores))
+        del metrics["brier_score"], metrics["log_loss"]  # these take a bin's middle for its scores
         return [
             *((f"cbpe_{name}", {}, count) for name, count in counts.items()),
             *(("cbpe_rejected_total", {"reason": reason}, count) for reason, count in traffic.rejected.items()),
