@@ -28,7 +28,7 @@ from monitor.model import MonitoredModel
 _RECENT_MS = 3_600_000
 _OWED_AFTER_S = 240.0  # however many models there are, each that keeps up gets an end this often
 _STUDY_PATIENCE_S = 2.0
-_MOST_WAITING_SEGMENTS = 10_000
+_MOST_WAITING_ENDS = 12  # for their segments; each keeps its windows' counts alive
 
 _Stop = tuple[int, list[Span]]  # an end, and the windows to record at it
 
@@ -47,8 +47,7 @@ class Recorder:
         self._custom = LateCustom(model.custom, source, writer.add)
         self._backfill = Backfill(model.engine, model.assessor.questions.metrics)
         self._whole_from_ms = LONG_AGO_MS  # windows that begin earlier lack rows that were never read
-        self._segments = deque[Iterator[Evaluation]]()
-        self._waiting_segments = 0
+        self._segments = deque[tuple[int, Iterator[Evaluation]]]()  # with their end
         self._awaited: set[str] = set()  # versions whose first study has been waited for in vain
         self._stop_cost_s, self._stopped_s = 0.0, float("-inf")
         self._is_resumed = False
@@ -79,8 +78,7 @@ class Recorder:
     def chores(self) -> Iterator[list[Change]]:
         """What can wait for spare time, a little at each step: segments, and then realized values."""
         while self._segments:
-            if made := next(self._segments[0], None):
-                self._waiting_segments -= 1
+            if made := next(self._segments[0][1], None):
                 yield self._new(made)
             else:
                 self._segments.popleft()
@@ -170,14 +168,14 @@ class Recorder:
                     self._queue_segments(whole, span, withheld)
 
     def _queue_segments(self, whole: Evaluation, span: Span, withheld: Withheld | None) -> None:
-        if whole.end_ms % span.length_ms or self._waiting_segments > _MOST_WAITING_SEGMENTS:
+        other_ends = {end_ms for end_ms, _ in self._segments} - {whole.end_ms}
+        if whole.end_ms % span.length_ms or len(other_ends) >= _MOST_WAITING_ENDS:
             return
         every = [series for series in self._engine.series.ids if series.segment]
         own = sorted(series for series in every if series.version == whole.series.version)
         if own and not whole.end_ms % segment_step_ms(span, len(every)):
             later, calibrator = self._model.assessor.segments_later(whole, own, withheld), whole.calibrator
-            self._segments.append(replace(each, calibrator=calibrator) for each in later)
-            self._waiting_segments += len(own)
+            self._segments.append((whole.end_ms, (replace(each, calibrator=calibrator) for each in later)))
 
     def _new(self, made: Evaluation) -> list[Change]:
         self._custom.add(made)
