@@ -79,16 +79,29 @@ def reading(registry: dict[str, Any], models: dict[str, Any]) -> Take:
     return take
 
 
+def keeping(take: Take) -> Take:
+    """A batch's result lives until the next, as the monitor's does. Freed sooner, it would cost more to allocate."""
+    latest: list[object] = []
+
+    def take_and_keep(messages: list[Message]) -> None:
+        latest.clear()
+        latest.append(take(messages))
+
+    return take_and_keep
+
+
 def compare_format(broker: Broker, of_format: Format, registry: dict[str, Any], count: int, rounds: int) -> None:
     random = Random(0)
     topic = filled_topic(broker, (of_format.sent(number, random.random()) for number in range(count)))
     models = of_format.model, {"labels": {"topic": "other"}} | of_format.model  # ids are read only for a join
     ours = [reading(registry, {"churn": model}) for model in models]
-    (ours_s, consuming_s), (joining_s, _), (bare_s, _) = by_turns(broker, topic, count, rounds, *ours, of_format.bare)
+    timings = by_turns(broker, topic, count, rounds, *ours, keeping(of_format.bare), of_format.bare_loop)
+    (ours_s, consuming_s), (joining_s, _), (bare_s, _), (loop_s, _) = timings
     show(of_format.name, count / ours_s, "messages/s")
     show("  ours over the bare decode", bare_s / ours_s, "x", at_least=0.5)
-    show("  the same, with ids hashed for the label join", bare_s / joining_s, "x")
-    show("  the first, with consume() on both sides", (bare_s + consuming_s) / (ours_s + consuming_s), "x")
+    show("  with ids hashed for the label join", bare_s / joining_s, "x")
+    show("  with consume() on both sides", (bare_s + consuming_s) / (ours_s + consuming_s), "x")
+    show("  over a bare loop that keeps nothing", loop_s / ours_s, "x")
     broker.delete_topic(topic)
 
 

@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+from collections import deque
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
@@ -44,6 +45,10 @@ class Format(NamedTuple):
         """Every value parsed, and the headers in hand only if they are needed."""
         headers = list(map(Message.headers, messages)) if self.needs_headers else None
         return list(map(self.parse, map(Message.value, messages))), headers  # type: ignore[arg-type]
+
+    def bare_loop(self, messages: list[Message]) -> None:
+        deque(map(self.parse, map(Message.value, messages)), maxlen=0)  # type: ignore[arg-type]
+        deque(map(Message.headers, messages if self.needs_headers else ()), maxlen=0)
 
 
 def formats(registry: Any) -> list[Format]:

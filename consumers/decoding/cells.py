@@ -107,6 +107,13 @@ def plain_paths(choices: Iterable[Choice], source: str) -> list[Plain]:
     return list(dict.fromkeys(found))
 
 
+def is_whole_read_as_text(choices: Iterable[Choice]) -> bool:
+    """Whether paths need the whole value, and only where it is text, as `json()` does."""
+    whole = [path for path in chain(*choices) if path[0] == VALUE and () in _needs(path[1:])]
+    firsts = [path[1] if path[1:] else None for path in whole]
+    return bool(whole) and all(isinstance(step, Call) and CONVERSIONS[step.name].reads_text for step in firsts)
+
+
 def _needs(path: Path) -> Iterator[Plain]:
     start = plain_start(path)
     step = path[len(start)] if len(path) > len(start) else None

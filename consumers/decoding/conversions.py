@@ -23,6 +23,10 @@ class Conversion(NamedTuple):
     members: tuple[str, ...] = ()
     might_give: Callable[[list[Any]], bool] = bool  # a quick look at a whole column; False if all would give None
 
+    @property
+    def reads_text(self) -> bool:
+        return self.might_give in (_has_text, _has_json)
+
 
 def _text(value: Any) -> str | None:
     return value if type(value) is str else value.decode() if type(value) is bytes else None

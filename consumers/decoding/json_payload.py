@@ -43,10 +43,14 @@ class Payload:
 class JsonPayloads:
     """Reads only the given paths, and skips the rest of each message unparsed."""
 
-    def __init__(self, paths: Sequence[Plain]) -> None:
-        self._root = _Node(paths, (), ())
-        self._root_for = lru_cache(16)(partial(_Node, paths, ()))
-        self.paths = list(self._root.leaves())  # each of those given is one of these, or inside one
+    def __init__(self, paths: Sequence[Plain], whole_if_text: bool = False) -> None:
+        """With `whole_if_text`, the value at the empty path may be None for a message that is an object."""
+        self._kind = _Node(paths, (), ()).kind
+        inner = list(filter(None, paths))
+        self._skipped: list[Plain] = [()] if whole_if_text and _Node(inner, (), ()).kind is dict else []
+        self._root_for = lru_cache(16)(partial(_Node, inner if self._skipped else paths, ()))
+        self._root = self._root_for(())
+        self.paths = [*self._root.leaves(), *self._skipped]  # each of those given is one of these, or inside one
 
     def read(self, bodies: Sequence[bytes | None]) -> Payload:
         if repeated := self._repeated(bodies):
@@ -71,8 +75,10 @@ class JsonPayloads:
             odd.append(place)
             return root.blank
 
-        decoded = resumed(map(root.decode, bodies), _UNFIT, set_aside, [])
+        texts = map(bytes.decode, bodies) if self._skipped else bodies  # type: ignore[arg-type]  # all must be UTF-8
+        decoded = resumed(map(root.decode, texts), _UNFIT, set_aside, [])
         payload = Payload(dict(root.pluck(decoded)), parsed=decoded)
+        payload.columns |= {path: [None] * len(bodies) for path in self._skipped}
         for index in odd:
             if type(document := self._second_look(bodies[index])) is Fault:
                 payload.faults[index] = document
@@ -93,9 +99,9 @@ class JsonPayloads:
             if b'"binary_data_size"' in body:
                 return Fault(Reason.MALFORMED, "a tensor is sent as binary data after the JSON; ask for it as JSON")
             return Fault(Reason.MALFORMED, f"not JSON: {error}")
-        if self._root.kind in (None, type(document)) or type(document) is Fault:
+        if self._kind in (None, type(document)) or type(document) is Fault:
             return document
-        return Fault(Reason.WRONG_TYPE, f"the value is not a JSON {'list' if self._root.kind is list else 'object'}")
+        return Fault(Reason.WRONG_TYPE, f"the value is not a JSON {'list' if self._kind is list else 'object'}")
 
 
 def parsed(text: str | bytes) -> Any:

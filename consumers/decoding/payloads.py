@@ -14,8 +14,10 @@ SchemaHeaders = Callable[[Sequence[int]], list[bytes | None] | None]  # of the m
 
 
 class Payloads:
-    def __init__(self, paths: Sequence[Plain], registry: Registry, inference: bool = False) -> None:
-        self._json, self._inference = JsonPayloads(paths), inference
+    def __init__(
+        self, paths: Sequence[Plain], registry: Registry, inference: bool = False, whole_if_text: bool = False
+    ) -> None:
+        self._json, self._inference = JsonPayloads(paths, whole_if_text), inference
         self._framed = FramedPayloads(self._json.paths, registry, inference=inference)
 
     def read(self, bodies: Bodies, schema_headers: SchemaHeaders) -> Payload:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from consumers.decoding.cells import MISSHAPEN, Cells
 from consumers.decoding.paths import EVERY, Call, Choice
-from consumers.lists import floats, joined
+from consumers.lists import floats, joined, kinds_of
 from consumers.records import is_absent
 from consumers.schema import MOST_CLASSES
 
@@ -74,8 +74,10 @@ def _data(outputs: list[Any], layout: _Layout) -> list[Any]:
 
 
 def _completed(tensors: Tensors, cells: Cells, choice: Choice) -> Tensors | None:
+    if kinds_of(tensors.data) == {list}:
+        return tensors
     odd = [place for place, data in enumerate(tensors.data) if data is None]
-    for place, cell in zip(odd, cells.only(odd).first(choice) if odd else (), strict=True):
+    for place, cell in zip(odd, cells.only(odd).first(choice), strict=True):
         if isinstance(cell, list):
             return None
         tensors.data[place] = cell

@@ -11,7 +11,7 @@ from typing import Any, Generic
 import numpy as np
 
 from consumers.checked import Checked, Good, Reject
-from consumers.decoding.cells import Cells, plain_paths
+from consumers.decoding.cells import Cells, is_whole_read_as_text, plain_paths
 from consumers.decoding.headers import Headers
 from consumers.decoding.json_payload import Payload
 from consumers.decoding.paths import HEADERS, KEY, VALUE, Path
@@ -77,7 +77,7 @@ class TopicDecoder:
         self._groups = [(RowReader(readers[n[0]].schema, readers[n[0]].of_labels), n) for n in alike.values()]
         choices = [*self._selector.choices, *(choice for rows, _ in self._groups for choice in rows.choices)]
         is_inference = any(reader.schema.fields.preset_settings.get("inference") for reader in readers)
-        self._values = Payloads(plain_paths(choices, VALUE), registry, is_inference)
+        self._values = Payloads(plain_paths(choices, VALUE), registry, is_inference, is_whole_read_as_text(choices))
         self._keys = Payloads(list(filter(None, plain_paths(choices, KEY))), registry)
 
     def decode(self, fetched: Fetched, latest_ms: float) -> dict[Reader, Decoded[Any]]:

@@ -29,7 +29,8 @@ def attempted(results: Iterator[Any], form: str) -> tuple[Column, Faults]:
     faults = {}
 
     def note(place: int, error: Exception) -> None:
-        faults[place] = f"not {form}: {'it ends too soon' if isinstance(error, EOFError) else str(error)[:120]}"
+        said = "" if isinstance(error, EOFError) else str(error)[:120]  # fastavro's names a memory address
+        faults[place] = f"not {form}: {said or 'it ends too soon'}"
 
     return resumed(results, Exception, note, []), faults  # what a decoder raises on garbage is no part of its contract
 

@@ -191,3 +191,10 @@ def test_a_name_may_hold_any_character(name):
     result = decoded(messages, predictions={"score": escaped(name), "version": f"in.{escaped(name)}"})
     assert (result.checked.rows.scores.tolist(), result.checked.rows.versions.present()) == ([[0.25]], ["v1"])
     assert len(faults(result)) == 2
+
+
+def test_a_whole_message_may_be_text_that_holds_the_json():
+    messages = [{"p": 0.25}, json.dumps({"p": 0.5}), {"q": 1}, [0.5], "x"]
+    result = decoded(messages, predictions={"score": "p | json().p"})
+    assert result.checked.rows.scores.tolist() == [[0.25], [0.5]]
+    assert [reason for reason, _ in faults(result)] == ["missing_score"] * 3
