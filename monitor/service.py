@@ -47,7 +47,7 @@ class Service:
         self._config = config
         self._store = CalibratorStore(config.calibrator_location)
         self._store_flags = ["--config", str(config_path)] if config_path else ["--store", str(self._store)]
-        self._ticked_s = self._shown_s = time.monotonic()
+        self._ticked_s = self._shown_s = self._reading_since_s = time.monotonic()
         self._is_busy = False  # no poll since the last tick has had to wait
 
     def run(self, stop: threading.Event) -> None:
@@ -55,8 +55,9 @@ class Service:
             self._start(stack, stop)
             while not stop.is_set():
                 self._read()
-                if time.monotonic() - self._ticked_s >= (_BUSY_TICK_S if self._is_busy else _TICK_S):
+                if self._is_tick_due():
                     self._tick()
+                    self._reading_since_s = time.monotonic()
             self._intake.keep_time(0)
             self._sender.close()
             self._committer.commit_last()
@@ -121,6 +122,13 @@ class Service:
             self._committer.step()
             self._intake.steer()
         self._is_busy &= self._intake.source.is_busy
+
+    def _is_tick_due(self) -> bool:
+        """However long ticks take, a backlog is read for some time between them."""
+        now_s = time.monotonic()
+        if self._is_busy:
+            return now_s - self._ticked_s >= _BUSY_TICK_S and now_s - self._reading_since_s >= _TICK_S
+        return now_s - self._ticked_s >= _TICK_S
 
     def _tick(self) -> None:
         source, now_s = self._intake.source, time.monotonic()

@@ -6,13 +6,15 @@ from collections.abc import Collection, Iterator
 
 from confluent_kafka import KafkaError, Message, TopicPartition
 
-from consumers.clients import close_without_waiting
+from consumers.clients import Properties, close_without_waiting
 from consumers.cluster import Cluster, Partition
 from consumers.workers.batch import LANE, Batch, UnreadableBatch
 
 log = logging.getLogger(__name__)
 
 _LOG_EVERY_S = 60
+_MOST_RECORDS = 2_000  # in one read
+_OWN: Properties = {"auto.offset.reset": "earliest", "max.partition.fetch.bytes": 16 << 20}  # it has all the traffic
 
 
 class Lane:
@@ -20,7 +22,7 @@ class Lane:
 
     def __init__(self, cluster: Cluster, topic: str) -> None:
         self.cluster, self.topic, self.topic_id = cluster, topic, ""
-        self._consumer = cluster.clients.consumer({"auto.offset.reset": "earliest"})
+        self._consumer = cluster.clients.consumer(_OWN)
         self.cursors: dict[Partition, int] = {}  # of the next record that each has yet to see
         self.unreadable = ""  # the latest record, if it was
         self._following: set[Partition] = set()
@@ -52,15 +54,15 @@ class Lane:
         self.cursors[partition] = self._offset - sees_again
 
     def read(self, wait_s: float) -> Iterator[Batch]:
-        """Batches that come within this time. The caller may stop early."""
+        """Batches that are there, or come within this time. The caller may stop early."""
         deadline_s = time.monotonic() + wait_s
         try:
-            while (message := self._next(max(0, deadline_s - time.monotonic()))) is not None:
+            for _ in range(_MOST_RECORDS):
+                if (message := self._next(max(0, deadline_s - time.monotonic()))) is None:
+                    return
                 batch, offset = self._opened(message), message.offset() or 0
                 if batch and batch.partition in self._following and self.cursors[batch.partition] <= offset:
                     yield batch
-                if time.monotonic() > deadline_s:
-                    return
         finally:
             self.cursors |= {p: max(self.cursors[p], self._offset or 0) for p in self._following}
 
