@@ -1,0 +1,86 @@
+"""Runs the tutorial's own commands in order, and expects the output that it shows under each."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from tests.harness.process import PATIENCE_S, Process, free_address
+
+ROOT = Path(__file__).parent.parent
+STEP = re.compile(r"```sh\n([^`]*)```(?:\n\n```text\n(.*?)```)?", re.DOTALL)
+SHARE = r"(0\.\d\d+)"
+LEEWAY = 0.02  # windows hold other flights on every run; the fall and the recovery are over twice this
+
+
+def is_like(shown, line):
+    texts, shares = (parts := re.split(SHARE, shown))[::2], parts[1::2]
+    pattern = SHARE.join(re.escape(text).replace(re.escape("..."), ".*") for text in texts)
+    match = re.fullmatch(pattern, line.strip())
+    return match and list(map(float, match.groups())) == pytest.approx(list(map(float, shares)), abs=LEEWAY)
+
+
+def shows(shown, output):
+    return all(any(is_like(each, line) for line in output.splitlines()) for each in shown.splitlines())
+
+
+class Reader(ExitStack):
+    """Someone at a terminal in a fresh copy of the example, with the monitor on a free port."""
+
+    def __init__(self, folder):
+        super().__init__()
+        self.folder, self.port, self.jobs = folder, free_address().split(":")[1], []
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        self.environment = os.environ | {"PATH": path, "no_proxy": "localhost"}
+        example = ROOT / "examples" / "flights"
+        for script in example.glob("*.py"):
+            shutil.copy(script, folder)
+        (folder / "monitor.toml").write_text((example / "monitor.toml").read_text().replace("8490", self.port))
+
+    def start(self, command):
+        log = self.folder / f"job-{len(self.jobs)}.log"
+        job = Process(["bash", "-c", f"exec {command}"], log, cwd=self.folder, env=self.environment)
+        self.jobs.append(self.enter_context(job).launch())
+        return job
+
+    def run(self, commands):
+        options = {"cwd": self.folder, "env": self.environment, "timeout": PATIENCE_S, "text": True}
+        result = subprocess.run(["bash", "-ec", commands], capture_output=True, **options)
+        print(f"$ {commands}\n{result.stdout}{result.stderr}")
+        return result
+
+    def follow(self, commands, shown):
+        commands = commands.strip().replace("8490", self.port)
+        if commands.endswith("&"):
+            before, _, last = commands.removesuffix("&").rpartition("\n")
+            self.run(before).check_returncode()
+            self.start(last)
+        elif commands.startswith(("curl", "cbpe-monitor check")):  # these only look, so a reader would try again
+            self.jobs[-1].wait_for(lambda: shows(shown, self.run(commands).stdout), every_s=1)
+        else:
+            result = self.run(commands)
+            assert result.returncode == 0 and shows(shown, result.stdout)
+
+
+@pytest.mark.kafka
+@pytest.mark.parametrize("kafka", ["embedded", "apache"])
+def test_a_reader_sees_what_the_page_shows(kafka, request, tmp_path):
+    (start_broker, announcement), *steps = STEP.findall((ROOT / "docs" / "tutorial.md").read_text("utf-8"))
+    with Reader(tmp_path) as reader:
+        if kafka == "embedded":
+            broker = reader.start(start_broker)
+            broker.wait_for(lambda: shows(announcement, broker.log))
+            reader.environment["BROKERS"] = broker.log.strip().rpartition("=")[2]
+        else:
+            broker = request.getfixturevalue("broker")
+            for topic in "flight-predictions", "flight-retrain":
+                broker.create_topic(name=topic)
+            reader.environment["BROKERS"] = broker.address
+        for commands, shown in steps:
+            reader.follow(commands, shown)
+    assert (tmp_path / "v2.json").exists()
