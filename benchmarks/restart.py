@@ -11,7 +11,7 @@ from benchmarks.watching import follow, monitor_on, read_of, steady_rate
 from tests.harness.broker import Broker
 from tests.harness.monitor import Monitor, Scrape
 
-# The join runs within each commit, and so does the counting of the latest rows; both would be needed with no checkpoints.
+# A commit also joins labels and counts the latest rows, which would be needed with no checkpoints.
 CHECKPOINT = ["monitor.saved:SavedModel.stored", "monitor.state:State.commit"]
 WITHIN_IT = ["-monitor.joiner:Joiner._join", "-monitor.saved:SavedModel._count_latest"]
 

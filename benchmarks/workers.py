@@ -29,9 +29,8 @@ class Backlog:
         if is_joined:
             labels = LabelTraffic(broker.producer(**FAST_PRODUCER), self._labels["topic"], traffic)
             labels.send_backlog(rows, 1800, PARTITIONS, end_s)
-        print(
-            f" {rows:,} messages of {traffic.message_bytes:.0f} bytes, {'each with a label' if is_joined else 'no join'}"
-        )
+        kind = "each with a label" if is_joined else "no join"
+        print(f" {rows:,} messages of {traffic.message_bytes:.0f} bytes, {kind}")
 
     def pass_on(self) -> None:
         home = self._monitor().folder

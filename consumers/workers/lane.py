@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator
 
 from confluent_kafka import KafkaError, Message, TopicPartition
 
@@ -53,7 +53,7 @@ class Lane:
         self._following.discard(partition)
         self.cursors[partition] = self._offset - sees_again
 
-    def read(self, wait_s: float) -> Iterator[Batch]:
+    def read(self, wait_s: float) -> Generator[Batch, None, None]:
         """Batches that are there, or come within this time. The caller may stop early."""
         deadline_s = time.monotonic() + wait_s
         try:
@@ -79,7 +79,8 @@ class Lane:
     def _opened(self, message: Message) -> Batch | None:
         error, offset = message.error(), message.offset() or 0
         if error is not None and error.code() != KafkaError._PARTITION_EOF:
-            return self._warn(f"Kafka: {self.cluster.clients.describe(error)}")
+            self._warn(f"Kafka: {self.cluster.clients.describe(error)}")
+            return None
         if offset < (self._offset or 0):  # the log has lost its end
             self.cursors = {partition: min(cursor, offset) for partition, cursor in self.cursors.items()}
         self._offset = offset + (error is None)
@@ -89,7 +90,8 @@ class Lane:
             batch, self.unreadable = Batch.from_bytes(message.value() or b""), ""
         except UnreadableBatch as fault:
             self.unreadable = f"topic {self.topic!r} has {fault}"
-            return self._warn(f"{self.unreadable} at offset {offset}; passing over it")
+            self._warn(f"{self.unreadable} at offset {offset}; passing over it")
+            return None
         return batch
 
     def _warn(self, said: str) -> None:

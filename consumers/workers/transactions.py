@@ -43,7 +43,7 @@ class Transactions:
 
     def connect(self) -> None:
         """This settles a transaction that failed, so the group's offsets then say what came of it."""
-        own = {"transactional.id": self._id, "batch.size": self.most_bytes}
+        own: Properties = {"transactional.id": self._id, "batch.size": self.most_bytes}
         self._producer = self._clients.producer({**_PRODUCER, **own}) if self._producer is None else self._producer
         if not self._is_connected:
             try:
