@@ -164,7 +164,7 @@ def measure(folder: Path, quick: bool) -> None:
         for each in known:
             compare_format(broker, each, {"url": server.url}, count, rounds)
         compare_routing(broker, known[0], max(count, BATCH), rounds)
-        compare_bad_records(broker, folder, 2_000_000 if quick else 4_000_000, rounds)
+        compare_bad_records(broker, folder, 2_000_000 if quick else 3_000_000, rounds)
 
 
 if __name__ == "__main__":
