@@ -25,6 +25,7 @@ class RowReader:
         listed = [path for path, choice in self._choices.items() if has_rows(choice)]
         self._listed = [path for path in listed if of_labels or path in schema.checked_paths]
         self._listed_features = [path for path in listed if path not in self._listed]
+        self._features = set() if of_labels else self._choices.keys() - schema.checked_paths
         self._needed = {fields.label} if of_labels else {*schema.score_paths}
         is_one_score = not of_labels and self._listed[:1] == schema.score_paths
         self._score = self._listed[0] if is_one_score else None
@@ -32,6 +33,12 @@ class RowReader:
     @property
     def choices(self) -> list[Choice]:
         return [*self._choices.values(), *(condition.choice for condition in self._deleted)]
+
+    @property
+    def checked_choices(self) -> list[Choice]:
+        """Less those of features, for which no message is rejected."""
+        features = [self._choices[path] for path in self._features]
+        return [choice for choice in self.choices if choice not in features]
 
     def read(self, cells: Cells, faults: Mapping[int, Fault], taken: Ints) -> Records:
         """Of the messages at the places `taken`, which are in order."""

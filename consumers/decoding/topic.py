@@ -13,7 +13,7 @@ import numpy as np
 from consumers.checked import Checked, Good, Reject
 from consumers.decoding.cells import Cells, is_whole_read_as_text, plain_paths
 from consumers.decoding.headers import Headers
-from consumers.decoding.json_payload import Payload
+from consumers.decoding.json_payload import JsonPayloads, Payload
 from consumers.decoding.paths import HEADERS, KEY, VALUE, Path
 from consumers.decoding.payloads import Payloads
 from consumers.decoding.rows import RowReader
@@ -78,12 +78,25 @@ class TopicDecoder:
         choices = [*self._selector.choices, *(choice for rows, _ in self._groups for choice in rows.choices)]
         is_inference = any(reader.schema.fields.preset_settings.get("inference") for reader in readers)
         self._values = Payloads(plain_paths(choices, VALUE), registry, is_inference, is_whole_read_as_text(choices))
+        checked = [*self._selector.choices, *(choice for rows, _ in self._groups for choice in rows.checked_choices)]
+        self._featureless = JsonPayloads(plain_paths(checked, VALUE)) if len(checked) < len(choices) else None
         self._keys = Payloads(list(filter(None, plain_paths(choices, KEY))), registry)
 
     def decode(self, fetched: Fetched, latest_ms: float) -> dict[Reader, Decoded[Any]]:
         """An event after `latest_ms` is rejected. Raises RegistryUnavailable where a schema cannot be had yet."""
-        payload = self._values.read(fetched.values(), partial(fetched.header, VALUE_HEADER))
+        payload = self._values.read(bodies := fetched.values(), partial(fetched.header, VALUE_HEADER))
+        if self._featureless:
+            self._mend_features(payload, bodies, self._featureless)
         return self._shared_out(fetched, payload, latest_ms)
+
+    def _mend_features(self, payload: Payload, bodies: list[Any], featureless: JsonPayloads) -> None:
+        """JSON that is sound but for bytes that are not UTF-8 in its features is read with those replaced."""
+        faults = payload.faults.items()
+        suspects = [n for n, fault in faults if fault.reason == Reason.MALFORMED and bodies[n].startswith(b"{")]
+        still = featureless.read([bodies[place] for place in suspects]).faults
+        if places := [place for index, place in enumerate(suspects) if index not in still]:
+            mended = [bodies[place].decode(errors="replace").encode() for place in places]
+            payload.patch(places, self._values.read(mended, lambda _: None))
 
     def _shared_out(self, fetched: Fetched, payload: Payload, latest_ms: float) -> dict[Reader, Decoded[Any]]:
         cells, faults = self._cells(fetched, payload), payload.faults

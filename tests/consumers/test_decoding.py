@@ -6,10 +6,12 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from consumers.decoding.topic import Reader, TopicDecoder
 from consumers.records import Reason
-from consumers.schema import Fields, escaped
+from consumers.registry.client import Registry
+from consumers.schema import Fields, Schema, escaped
 from core.errors import InputError
-from tests.messages import RECORD_MS, decoded, faults
+from tests.messages import RECORD_MS, batch, decoded, faults
 from tests.messages import message as kafka_message
 
 FAR_MS = 4_000_000_000_000
@@ -198,3 +200,11 @@ def test_a_whole_message_may_be_text_that_holds_the_json():
     result = decoded(messages, predictions={"score": "p | json().p"})
     assert result.checked.rows.scores.tolist() == [[0.25], [0.5]]
     assert [reason for reason, _ in faults(result)] == ["missing_score"] * 3
+
+
+def test_bytes_that_are_not_utf8_reject_a_message_only_outside_its_features():
+    messages = [b'{"score": 0.25, "city": "K\xf6ln"}', b'{"score": 0.5, "version": "\xf6"}', b'{"score": 0.5, "city"']
+    reader = Reader("churn", Schema(Fields(), features=("city",)))
+    result = TopicDecoder([reader], Registry(None)).decode(batch(*messages), FAR_MS)[reader]
+    assert result.checked.rows.features[0].texts.present() == ["K\ufffdln"]
+    assert [reason for reason, _ in faults(result)] == ["malformed"] * 2
