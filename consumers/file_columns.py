@@ -98,7 +98,8 @@ def _no_column(path: Path, names: list[str], wanted: str) -> InputError:
     if names and all(name.startswith("[") for name in names):
         return InputError(f"{path} is not JSON Lines: each line must hold one record, not a list of them")
     shown = ", ".join(repr(name[:40]) for name in names[:20]) + (", ..." if len(names) > 20 else "")
-    return InputError(f"{path} has no column {wanted!r}; its columns are {shown or 'not readable'}")
+    hint = ". For several classes, name a column score_<class> for each" * (wanted == "score")
+    return InputError(f"{path} has no column {wanted!r}; its columns are {shown or 'not readable'}{hint}")
 
 
 def _refuse_rivals(path: Path, names: list[str], found: dict[str, str | None]) -> None:

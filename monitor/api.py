@@ -17,7 +17,14 @@ from core.labels.realized import realize
 from core.learning import DriftModel, LabelledCounts, Reference
 from core.questions import Questions, questions_for
 from core.rows import SUM_TOLERANCE, Rows
-from monitor.arrays import as_columns, distinct_labels, probabilities_of, scored_columns, weights_of
+from monitor.arrays import (
+    as_columns,
+    distinct_labels,
+    probabilities_of,
+    require_class_order,
+    scored_columns,
+    weights_of,
+)
 from monitor.custom.direct import Given, guarded, measures_of
 from monitor.custom.measuring import Measure, with_estimates, with_realized
 from monitor.spline_calibrator import SplineCalibrator
@@ -73,6 +80,7 @@ def estimate(
         calibrator = SplineCalibrator(positive=positive, classes=classes).fit(reference_scores, reference_labels)
     columns = as_columns(probabilities_of(scores))
     known, belief = _classes_and_belief(calibrator, columns.shape[1], classes, positive)
+    require_class_order(scores, known)
     if len(known) > 2 and threshold != Layout.threshold:
         raise InputError("threshold is for a binary model; a multiclass one predicts its likeliest class")
     rows = Rows(
@@ -129,7 +137,7 @@ def _scored(columns: Floats, classes: int) -> Floats:
 def _indexes(labels: ArrayLike, classes: list[Hashable], rows: int) -> Ints:
     found, codes = distinct_labels(labels, rows)
     if strays := [label for label in found if label not in classes]:
-        raise InputError(f"label {strays[0]!r} is not among the classes {classes}")
+        raise InputError(f"label {strays[0]!r} is not among the classes {classes}; `classes` names the columns")
     return np.array([classes.index(label) for label in found])[codes]
 
 

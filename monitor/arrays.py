@@ -1,5 +1,6 @@
 """Checks on the arrays that the Python API is given."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,15 @@ def probabilities_of(scores: ArrayLike) -> Floats:
     if not (valid := (array >= 0) & (array <= 1)).all():
         raise InputError(f"scores must be in [0, 1], and one is {array[~valid][0]}")
     return array
+
+
+def require_class_order(scores: ArrayLike, classes: Iterable[Any]) -> None:
+    """Columns are read by position, so a table whose names give another order would give a wrong result."""
+    wanted = [str(each) for each in classes]
+    names = [name for name in getattr(scores, "columns", ()) if isinstance(name, str)]
+    named = [max((each for each in wanted if f"_{name}".endswith(f"_{each}")), key=len, default="") for name in names]
+    if named != wanted and sorted(named) == sorted(wanted):
+        raise InputError(f"the score columns are {names}, but are read in the order {wanted}: reorder them")
 
 
 def as_columns(scores: Floats) -> Floats:

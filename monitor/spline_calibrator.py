@@ -13,7 +13,14 @@ from sklearn.utils.validation import check_is_fitted
 from core.bins import Floats
 from core.errors import InputError
 from core.spline_fit import DEFAULTS, SplineSettings, fit_rows
-from monitor.arrays import as_columns, distinct_labels, probabilities_of, scored_columns, weights_of
+from monitor.arrays import (
+    as_columns,
+    distinct_labels,
+    probabilities_of,
+    require_class_order,
+    scored_columns,
+    weights_of,
+)
 
 
 class SplineCalibrator(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -80,6 +87,7 @@ class SplineCalibrator(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         columns = as_columns(probabilities_of(scores))
         found, codes = distinct_labels(labels, len(columns))
         classes = self._classes(found, columns.shape[1])
+        require_class_order(scores, classes)
         indexes = np.array([classes.index(label) for label in found])[codes]
         weights = None if sample_weight is None else weights_of(sample_weight, len(columns))
         names = [str(label) for label in classes]
@@ -95,7 +103,7 @@ class SplineCalibrator(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
     def calibrate(self, scores: ArrayLike) -> Floats:
         """Probabilities, in the shape that the scores came in."""
         given = probabilities_of(scores)
-        probabilities = self.predict_proba(given)
+        probabilities = self.predict_proba(scores)
         return probabilities if probabilities.shape == given.shape else probabilities[:, 1].reshape(given.shape)
 
     def transform(self, scores: ArrayLike) -> Floats:
@@ -104,6 +112,7 @@ class SplineCalibrator(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
     def predict_proba(self, scores: ArrayLike) -> Floats:
         """One column for each of `classes_`."""
         check_is_fitted(self)
+        require_class_order(scores, self.classes_)
         calibrated = self.calibrator_.calibrate(
             scored_columns(as_columns(probabilities_of(scores)), len(self.classes_))
         )

@@ -1,6 +1,7 @@
 """`estimate`, and through it the metrics and curves, against scikit-learn and brute force."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -174,3 +175,19 @@ def test_a_calibrators_classes_cannot_be_renamed(naming):
     calibrator = SplineCalibrator().fit(scores, np.random.default_rng(0).binomial(1, scores))
     with pytest.raises(InputError, match="calibrator"):
         estimate(scores, calibrator=calibrator, **naming)
+
+
+@pytest.mark.parametrize("prefix", ["", "score_"])
+def test_a_table_with_its_classes_in_another_order_is_refused(prefix):
+    rng, classes = np.random.default_rng(0), ["cat", "fox", "wild_cat"]
+    table = pd.DataFrame(coarse_scores(rng, classes=3), columns=classes).add_prefix(prefix)
+    backwards, labels = table.iloc[:, ::-1], rng.choice(classes, len(table))
+    calibrator = SplineCalibrator().fit(table, labels)
+    for attempt in (
+        lambda: estimate(backwards, calibrator=calibrator),
+        lambda: estimate(table, reference_scores=backwards, reference_labels=labels),
+        lambda: calibrator.calibrate(backwards),
+    ):
+        with pytest.raises(InputError, match="reorder them"):
+            attempt()
+    assert estimate(backwards, classes=classes[::-1], assume_calibrated=True).predictions == len(table)
