@@ -13,6 +13,7 @@ from core.features.binning import range_name
 from core.times import iso_time
 
 MOST_CAUSES, _MOST_VALUES = 5, 20
+_NOTABLE = 0.25  # of a change
 
 
 class Comparison(NamedTuple):
@@ -75,11 +76,20 @@ class Cause:
     def _reason(self, metric: str, share: dict[str, float]) -> str:
         change, before, after = self.account.shares.change, share["traffic_before"], share["traffic_after"]
         if share["mix"] * change > share["rate"] * change:
-            how = f"they went from {before:.1%} to {after:.1%} of the traffic"
+            how = f"they went from {before:.1%} to {after:.1%} of the traffic{self._displaced() * (after > before)}"
         else:
             how = f"they are {after:.1%} of the traffic, and the metric {'fell' if change < 0 else 'rose'} among them"
         what = f"{self.account.field.name} is {self.value or 'missing'}"
         return f"rows where {what} account for {share['share']:+.3g} of the {change:+.3g} change in {metric}: {how}"
+
+    def _displaced(self) -> str:
+        """A value that replaces another shares the change with it, which would else look unexplained."""
+        shares = self.account.shares
+        is_rarer = shares.traffic[1] < shares.traffic[0]
+        is_rarer[slice(*self.blamed[:2])] = False
+        rarer = self.account.share_of(np.flatnonzero(is_rarer).tolist())
+        is_notable = rarer["mix"] * shares.change > _NOTABLE * shares.change**2
+        return f", and the values that became rarer account for {rarer['share']:+.3g}" * is_notable
 
 
 @dataclass(frozen=True, eq=False)

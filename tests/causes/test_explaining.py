@@ -148,3 +148,11 @@ def test_a_trigger_has_the_causes_of_the_metric_whose_check_fired():
     (event,) = Incidents("fraud", {}, 0).step([reading], HOUR, is_catching_up=False)
     (cause,) = json.loads(event.body)["data"]["causes"]
     assert (cause["value"], cause["metric"]) == ("de", "estimated_roc_auc")
+
+
+def test_a_value_that_replaces_another_names_the_others_share_too():
+    before, weak = draw(1, mix=[1, 0, 0, 0, 0]), in_country("de")
+    (replaced,) = explained(before, draw(2, weak=weak, mix=[0, 1, 0, 0, 0]))["causes"]
+    assert replaced["reason"].endswith(f"became rarer account for {replaced['change'] - replaced['share']:+.3g}")
+    (joined,) = explained(before, draw(2, weak=weak, mix=[0.8, 0.2, 0, 0, 0]))["causes"]
+    assert joined["reason"].endswith("of the traffic")
