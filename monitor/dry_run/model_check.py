@@ -36,6 +36,7 @@ def check_predictions(
         draft = drafts[0]
         tell_decoded(draft, PREDICTIONS, probe, probe.decode(draft, PREDICTIONS), report, _SUGGESTED)
         _tell_rivals(drafts, report)
+        _doubt_order(configured, draft, report)
     if not len(taken := taken_by(draft, PREDICTIONS, probe)):
         return draft
     _check_scores(configured, draft, taken, report)
@@ -105,6 +106,11 @@ def _tell_rivals(drafts: list[Draft], report: Report) -> None:
         report.say(f"These also read as scores, so make sure of the choice: {listed(rivals)}")
     if drafts[0].undecided:
         _ask_positive(drafts[0], report)
+
+
+def _doubt_order(configured: Draft, draft: Draft, report: Report) -> None:
+    if len(draft.schema.classes) > 2 and draft.schema.fields.score_classes != configured.schema.fields.score_classes:
+        report.warn("the scores name no classes, so the order of `score_classes` is a guess; it must be the model's")
 
 
 def _check_scores(configured: Draft, draft: Draft, taken: Probe, report: Report) -> None:

@@ -106,6 +106,8 @@ def _with_classes(draft: Draft, taken: Probe) -> Iterator[Draft]:
     names = sorted(set(texts_of([name for each, _ in entries for name in each or ()])))
     if not names or all(POSITION.fullmatch(name) and not name.isdigit() for name in names):
         names = [str(n) for n in range(max([len(names), *(len(numbers) for _, numbers in entries)]))]
+        if len(names) == len(draft.schema.classes) > 2 and set(names) != set(draft.schema.classes):
+            yield draft.amended(PREDICTIONS, score_classes=list(draft.schema.classes))
     if draft.schema.classes != BINARY or not 2 <= len(names) <= MOST_CLASSES or names == list(BINARY):
         return
     if draft.schema.positive is None:

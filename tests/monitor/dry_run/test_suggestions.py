@@ -105,6 +105,15 @@ def test_classes_are_suggested(bench, make, classes):
     assert "40 rows read, 0 rejected" in bench.check(**suggested).text
 
 
+def test_a_vector_for_named_classes_is_found_and_its_order_doubted(bench):
+    bench.send("scores", ({"probs": [p(n) / 2, p(n) / 2, 1 - p(n)]} for n in range(40)))
+    classes = ["cat", "dog", "fox"]
+    outcome = bench.check(classes=classes)
+    assert outcome.suggested["predictions"] == {"topic": "scores", "score": "probs", "score_classes": classes}
+    assert "the order of `score_classes` is a guess" in outcome.text
+    assert bench.check(classes=classes, **outcome.suggested).works
+
+
 def test_the_positive_class_is_asked_for_and_never_chosen(bench):
     bench.send("scores", ([{"label": ["HAM", "SPAM"][n % 2], "score": 0.5 + p(n) / 2}] for n in range(40)))
     outcome = bench.check()
