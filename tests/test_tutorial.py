@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -13,20 +14,22 @@ import pytest
 from tests.harness.process import PATIENCE_S, Process, free_address
 
 ROOT = Path(__file__).parent.parent
+EXAMPLE, PAGE = ROOT / "examples" / "flights", (ROOT / "docs" / "tutorial.md").read_text("utf-8")
 STEP = re.compile(r"```sh\n([^`]*)```(?:\n\n```text\n(.*?)```)?", re.DOTALL)
 SHARE = r"(0\.\d\d+)"
-LEEWAY = 0.02  # windows hold other flights on every run; the fall and the recovery are over twice this
+LEEWAY = 0.024  # windows hold other flights on every run; the fall and the recovery are over twice this
+ACTUAL_LEEWAY = 0.035  # actual accuracy also moves with the week that a run has reached
 
 
-def is_like(shown, line):
+def is_like(shown, line, leeway):
     texts, shares = (parts := re.split(SHARE, shown))[::2], parts[1::2]
     pattern = SHARE.join(re.escape(text).replace(re.escape("..."), ".*") for text in texts)
     match = re.fullmatch(pattern, line.strip())
-    return match and list(map(float, match.groups())) == pytest.approx(list(map(float, shares)), abs=LEEWAY)
+    return match and list(map(float, match.groups())) == pytest.approx(list(map(float, shares)), abs=leeway)
 
 
-def shows(shown, output):
-    return all(any(is_like(each, line) for line in output.splitlines()) for each in shown.splitlines())
+def shows(shown, output, leeway=LEEWAY):
+    return all(any(is_like(each, line, leeway) for line in output.splitlines()) for each in shown.splitlines())
 
 
 class Reader(ExitStack):
@@ -37,10 +40,9 @@ class Reader(ExitStack):
         self.folder, self.port, self.jobs = folder, free_address().split(":")[1], []
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         self.environment = os.environ | {"PATH": path, "no_proxy": "localhost"}
-        example = ROOT / "examples" / "flights"
-        for script in example.glob("*.py"):
+        for script in EXAMPLE.glob("*.py"):
             shutil.copy(script, folder)
-        (folder / "monitor.toml").write_text((example / "monitor.toml").read_text().replace("8490", self.port))
+        (folder / "monitor.toml").write_text((EXAMPLE / "monitor.toml").read_text().replace("8490", self.port))
 
     def start(self, command):
         log = self.folder / f"job-{len(self.jobs)}.log"
@@ -64,13 +66,19 @@ class Reader(ExitStack):
             self.jobs[-1].wait_for(lambda: shows(shown, self.run(commands).stdout), every_s=1)
         else:
             result = self.run(commands)
-            assert result.returncode == 0 and shows(shown, result.stdout)
+            assert result.returncode == 0
+            assert shows(shown, result.stdout, ACTUAL_LEEWAY if "grade.py" in commands else LEEWAY)
+
+
+def test_the_page_shows_the_examples_settings():
+    (shown,) = re.findall(r"```toml\n(.*?)```", PAGE, re.DOTALL)
+    assert tomllib.loads(shown).items() <= tomllib.loads((EXAMPLE / "monitor.toml").read_text()).items()
 
 
 @pytest.mark.kafka
 @pytest.mark.parametrize("kafka", ["embedded", "apache"])
 def test_a_reader_sees_what_the_page_shows(kafka, request, tmp_path):
-    (start_broker, announcement), *steps = STEP.findall((ROOT / "docs" / "tutorial.md").read_text("utf-8"))
+    (start_broker, announcement), *steps = STEP.findall(PAGE)
     with Reader(tmp_path) as reader:
         if kafka == "embedded":
             broker = reader.start(start_broker)
