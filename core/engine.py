@@ -177,6 +177,8 @@ class Engine:
     def restore(self, parts: dict[str, bytes], keeps_decisions: bool = True) -> None:
         """Under a new threshold the windows start afresh. Labels say as much about scores as before, and stay."""
         summary = json.loads(parts["engine"])
+        if not summary["expects_labels"]:  # nothing is kept by period yet, so it follows the windows
+            summary["period_ms"] = self.period_ms
         vars(self).update({name: summary[name] for name in _STORED}, late=Counter(summary["late"]))
         self.expects_labels |= self.policy.is_joined
         self._grain_ms = gcd(self._grain_ms, self.period_ms)

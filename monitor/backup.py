@@ -15,13 +15,15 @@ from pathlib import Path
 
 from core.errors import InputError
 from monitor.history import database as history
-from monitor.state import FILE, State, StateInUseError
+from monitor.state import FILE, State, StateInUseError, remove_database
 
 log = logging.getLogger(__name__)
 
 _PREFIX = "backup-"
 _LOOK_EVERY_S = 1.0
 _PATIENCE_S = 30.0
+_ABANDONED_S = 3600.0
+_OF_REQUESTS = f"{_PREFIX}{32 * '[0-9a-f]'}.*"
 
 
 def back_up(folder: Path, calibrators: str, destination: Path) -> None:
@@ -58,7 +60,7 @@ def _ask_monitor(stem: Path, path: Path) -> None:
         asked.touch()
         while not done.exists():
             if failed.exists():
-                raise InputError(failed.read_text())
+                raise InputError(failed.read_text() or f"the monitor could not make a copy in {stem.parent}")
             if time.time() - asked.stat().st_mtime > _PATIENCE_S:  # the monitor touches it while it works
                 raise InputError(f"the monitor that has the state in {stem.parent} does not answer")
             time.sleep(0.1)
@@ -81,6 +83,7 @@ class BackupDesk:
             return
         self._looked_s = time.monotonic()
         with suppress(OSError):  # the asker may leave at any moment
+            self._sweep()
             requests = set(self._state.folder.glob(f"{_PREFIX}*.asked"))
             self._answered &= requests
             if self._working and self._working[1].is_alive():
@@ -94,13 +97,20 @@ class BackupDesk:
                 )
                 self._working[1].start()
 
+    def _sweep(self) -> None:
+        """An asker that is killed leaves a whole copy behind."""
+        for path in list(self._state.folder.glob(_OF_REQUESTS)):
+            if time.time() - path.stat().st_mtime > _ABANDONED_S:
+                path.unlink()
+
     def _answer(self, request: Path) -> None:
         draft = request.with_suffix(".part")
         with suppress(OSError):
             try:
+                remove_database(draft)  # of a monitor that stopped while it answered
                 self._state.copy_to(draft)
                 draft.rename(request.with_suffix(".done"))
             except InputError as error:
                 log.warning("%s", error)
-                draft.unlink(missing_ok=True)
+                remove_database(draft)
                 request.with_suffix(".failed").write_text(str(error))

@@ -85,6 +85,9 @@ class Joiner:
             summary, early = json.loads(parts["join"]), Labels.from_bytes(parts["join/early"])
             changes = Relabelled.from_bytes(parts["join/changes"]) if "join/changes" in parts else None
             self.finish(Joined(Counter(summary["counts"]), LabelTime(*summary["time"]), early, changes))
+        elif any(version.ledger.periods for version in self._engine.versions.values()):
+            # The label topic is new. Earlier rows were not held, so their periods can never mature.
+            self.joined = Joined(time=LabelTime(self._engine.now_ms or LONG_AGO_MS, self._engine.series.newest_ms + 1))
 
     def _join(self, added: list[tuple[Rows, Placed]], read: list[Labels], until_ms: float, all_read_ms: int) -> Joined:
         before, counts, changes = self.joined, self.joined.counts.copy(), None

@@ -21,7 +21,9 @@ class SavedModel:
         self.live, self._state, fields = live, state, live.model.schema.fields
         self._deciding = {"threshold": live.engine.layout.threshold, "prediction": fields.prediction}
         self._own_label = {"label": fields.label}
-        self.key = slots.for_counts(live.name, live.feed.meaning | self._own_label)
+        # Without its label topic a state would fall behind what it holds, so it is set aside. One may be added.
+        self._meaning = live.feed.meaning | ({"labels.topic": True} if live.joiner else {})
+        self.key = slots.for_counts(live.name, self._meaning | self._own_label)
         self._outbox_key = slots.for_outbox(live.name)
 
     def stored(self, source: KafkaSource) -> dict[str, Parts]:
@@ -29,7 +31,7 @@ class SavedModel:
         self._count_latest()
         live, engine = self.live, self.live.engine
         # Until a prediction has carried a label, it makes no difference where one would be.
-        meaning = live.feed.meaning | (self._own_label if engine.expects_labels and not live.joiner else {})
+        meaning = self._meaning | (self._own_label if engine.expects_labels and not live.joiner else {})
         summary = {
             "deciding": self._deciding,
             "owners": live.supply.owners,

@@ -21,14 +21,18 @@ class Slots:
         query = "select key, model, unused_since_s from slots order by unused_since_s desc nulls first"
         with state.explaining("read"):
             self._known = state.database.execute(query).fetchall()
-            meanings = state.database.execute("select key, data from parts where name = ?", [MEANING]).fetchall()
-        self._meanings = {key: json.loads(data) for key, data in meanings}
+        self._meanings = {key: json.loads(data) for key, data in state.parts_named(MEANING).items()}
 
     def for_counts(self, model: str, meaning: Mapping[str, object]) -> str:
-        """The key of the model's latest state that was made under these settings, or else a new one."""
+        """The key of a state that was made under these settings, or else a new one.
+
+        A state names only the settings that it has come to depend on. Of those that fit, the one that names most
+        wins, and then the latest: so a state with labels comes back after a spell in which a mistake gave none.
+        """
         own = (key for key, of_model, _ in self._known if of_model == model and key in self._meanings)
         changes = {key: [name for name, was in self._meanings[key].items() if meaning.get(name) != was] for key in own}
-        key = next((key for key, changed in changes.items() if not changed), uuid.uuid4().hex)
+        fitting = (key for key, changed in changes.items() if not changed)
+        key = max(fitting, key=lambda key: len(self._meanings[key]), default=uuid.uuid4().hex)
         if changes and key not in changes:
             said = (
                 "model %r has a new `%s`, so it starts afresh from its topics; for %d days, the old one brings all back"

@@ -1,9 +1,13 @@
 """The state folder. Whatever is written in one commit is there after a crash, or none of it is."""
 
+import errno
+import fcntl
 import logging
+import os
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -20,6 +24,8 @@ RAW = "using compression uncompressed"  # for hashes and packed bytes, on which 
 WAY_FORWARD = "It is left as it is: put a backup in its place, or move it away to start afresh from the topics"
 _SETTINGS = {"threads": "1", "memory_limit": "192MB", "autoinstall_known_extensions": "false"}
 _RETRY_S = 2.0
+_PIECE_BYTES = 16 << 10  # DuckDB holds 2,048 rows in memory at once, however large, so a part takes several
+_NO_DAMAGE = [os.strerror(code) for code in (errno.EACCES, errno.EROFS, errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 _OF_THE_DISK = OSError, duckdb.IOException, duckdb.FatalException, duckdb.TransactionException
 
 Parts = Mapping[str, bytes]
@@ -40,13 +46,16 @@ class State:
         self._written: dict[str, Parts] = {}
         with self.explaining("open"):
             folder.mkdir(parents=True, exist_ok=True)
+            _make_if_missing(folder)
             self._commits = self._open()
 
     def load(self, key: str) -> dict[str, bytes]:
-        with self.explaining("read"):
-            parts = dict(self.database.execute("select name, data from parts where key = ?", [key]).fetchall())
-        self._committed[key] = parts
+        self._committed[key] = parts = self._whole("select name, data from parts where key = ?", key)
         return parts
+
+    def parts_named(self, name: str) -> dict[str, bytes]:
+        """By key."""
+        return self._whole("select key, data from parts where name = ?", name)
 
     def commit(
         self,
@@ -66,6 +75,8 @@ class State:
                     self.database.execute("update format set commits = commits + 1").commit()
                     break
                 except _OF_THE_DISK as error:
+                    if _is_corrupt(error):
+                        raise
                     if self.fault is None:
                         log.error("cannot write the state, and will keep trying: %s", _first_line(error))
                     self.fault = _first_line(error)
@@ -82,7 +93,8 @@ class State:
         changes: list[tuple[str, str, bytes | None]] = []
         for key, parts in parts_by_key.items():
             before = self._committed.get(key, {})
-            changes += [(key, name, data) for name, data in parts.items() if before.get(name) != data]
+            changed = ((name, data) for name, data in parts.items() if before.get(name) != data)
+            changes += [(key, name, piece) for name, data in changed for piece in _pieces(data)]
             changes += [(key, name, None) for name in before.keys() - parts.keys()]
         self._written = dict(parts_by_key)
         if not changes:
@@ -115,21 +127,22 @@ class State:
             said, cause = f"cannot {doing} the state in {self.folder}", _first_line(error)
             if "Conflicting lock" in cause:
                 raise StateInUseError(f"{said}: another monitor is using it; each needs its own `state`") from None
-            is_of_access = isinstance(error, OSError) or "Permission denied" in cause or doing in ("write", "copy")
-            raise InputError(f"{said}: {cause}" + ("" if is_of_access else f". {WAY_FORWARD}")) from None
+            is_of_access = isinstance(error, OSError) or any(each in cause for each in _NO_DAMAGE)
+            is_damaged = _is_corrupt(error) or (doing in ("open", "read") and not is_of_access)
+            raise InputError(f"{said}: {cause}" + (f". {WAY_FORWARD}" if is_damaged else "")) from None
+
+    def _whole(self, query: str, parameter: str) -> dict[str, bytes]:
+        """Rows come in the order in which they were written."""
+        pieces = defaultdict[str, list[bytes]](list)
+        with self.explaining("read"):
+            for name, piece in self.database.execute(query, [parameter]).fetchall():
+                pieces[name].append(piece)
+        return {name: b"".join(pieces.pop(name)) for name in list(pieces)}
 
     def _open(self) -> int:
         """Returns how many commits it has had."""
         self.database = duckdb.connect(self.folder / FILE, config={**_SETTINGS})
         self.database.execute("pragma disable_checkpoint_on_shutdown")  # so that a refused file is not touched
-        if not self.database.execute("show tables").fetchall():
-            self.database.execute(
-                f"""begin;
-                create table format as select {FORMAT} as version, 0::bigint as commits;
-                create table slots (key varchar, model varchar, unused_since_s double);
-                create table parts (key varchar, name varchar, data blob {RAW});
-                commit"""
-            )
         ((found,),) = self.database.execute("select version from format").fetchall()
         if found != FORMAT:
             self.database.close()
@@ -144,6 +157,41 @@ class State:
             raise InputError(f"another monitor has written to the state in {self.folder}")
         on_reopen()
         return commits > self._commits
+
+
+def _make_if_missing(folder: Path) -> None:
+    """All at once, so that a full disk or a crash leaves nothing that would later be taken for damage."""
+    with ExitStack() as stack:
+        stack.callback(os.close, handle := os.open(folder, os.O_RDONLY))
+        fcntl.flock(handle, fcntl.LOCK_EX)
+        if (folder / FILE).exists():
+            return
+        if (folder / f"{FILE}.wal").exists():
+            raise InputError(f"the state in {folder} has a log, but no {FILE}. {WAY_FORWARD}")
+        remove_database(draft := folder / f"{FILE}.new")
+        with duckdb.connect(draft, config={**_SETTINGS}) as database:
+            database.execute(
+                f"""create table format as select {FORMAT} as version, 0::bigint as commits;
+                create table slots (key varchar, model varchar, unused_since_s double);
+                create table parts (key varchar, name varchar, data blob {RAW});
+                checkpoint"""
+            )
+        draft.rename(folder / FILE)
+        os.fsync(handle)
+
+
+def remove_database(path: Path) -> None:
+    for each in path, path.with_name(f"{path.name}.wal"):
+        each.unlink(missing_ok=True)
+
+
+def _pieces(data: bytes) -> Iterator[bytes]:
+    return (data[start : start + _PIECE_BYTES] for start in range(0, len(data) or 1, _PIECE_BYTES))
+
+
+def _is_corrupt(error: Exception) -> bool:
+    """Blocks are checked as they are read, so damage may show only in a later commit."""
+    return "Corrupt database file" in str(error)
 
 
 def _first_line(error: Exception) -> str:

@@ -1,6 +1,8 @@
 import os
+import resource
 import subprocess
 import sys
+import threading
 import time
 from contextlib import closing
 
@@ -8,7 +10,8 @@ import duckdb
 import pytest
 
 from core.errors import InputError
-from monitor.backup import back_up
+from monitor import state as state_module
+from monitor.backup import BackupDesk, back_up
 from monitor.slots import MEANING, Slots
 from monitor.state import FILE, State
 
@@ -44,6 +47,26 @@ def test_a_model_has_exactly_the_parts_of_its_last_commit(tmp_path):
     assert [stored(tmp_path, model) for model in "abc"] == [last, {"changed": b"other"}, {}]
 
 
+def test_a_state_may_be_larger_than_the_memory_of_its_database(tmp_path, monkeypatch):
+    monkeypatch.setitem(state_module._SETTINGS, "memory_limit", "64MB")
+    parts = {str(number): os.urandom(1_000_000) for number in range(80)}
+    store(tmp_path / "state", {"a": parts})
+    store(tmp_path / "state", {"a": (parts := parts | {"7": parts["8"][:50_000]})})
+    back_up(tmp_path / "state", "", tmp_path / "copy")
+    assert [stored(tmp_path / name, "a") == parts for name in ("state", "copy")] == [True, True]
+
+
+@pytest.mark.parametrize("room", [0, 4096, 20_000])
+def test_a_first_start_on_a_full_disk_leaves_no_damage(room, tmp_path):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+
+    failed = subprocess.run([sys.executable, "-c", CRASH, tmp_path], capture_output=True, text=True, preexec_fn=limit)
+    assert "File too large" in failed.stderr and "put a backup" not in failed.stderr.splitlines()[-1]
+    store(tmp_path, {"a": {"part": b"kept"}})
+    assert stored(tmp_path, "a") == {"part": b"kept"}
+
+
 def test_a_commit_survives_a_crash(tmp_path):
     assert subprocess.run([sys.executable, "-c", CRASH, tmp_path]).returncode == 9
     assert stored(tmp_path, "a") == {"part": b"committed"}
@@ -72,6 +95,25 @@ def test_a_damaged_file_is_refused_and_left_alone(damage, tmp_path):
     with pytest.raises(InputError, match=r"the state in .* put a backup in its place"):
         stored(tmp_path, "a")
     assert files(tmp_path) == before
+
+
+def test_a_log_without_its_file_is_refused_and_left_alone(tmp_path):
+    store(tmp_path, {"a": {"part": b"kept"}})
+    (tmp_path / FILE).unlink()
+    before = files(tmp_path)
+    with pytest.raises(InputError, match="put a backup in its place"):
+        State(tmp_path)
+    assert files(tmp_path) == before
+
+
+def test_damage_that_shows_in_a_commit_is_not_taken_for_a_full_disk(tmp_path):
+    store(tmp_path, {"a": {"part": (part := os.urandom(2_000_000))}})
+    duckdb.connect(tmp_path / FILE).close()
+    (tmp_path / FILE).write_bytes((tmp_path / FILE).read_bytes().replace(part[1_000_000:1_000_020], bytes(20)))
+    (give_up := threading.Event()).set()
+    with closing(State(tmp_path)) as state, pytest.raises(InputError, match=r"cannot write .* put a backup"):
+        state.commit(lambda: state.database.execute("from parts").fetchall(), give_up=give_up)
+    assert state.fault is None
 
 
 def test_a_newer_format_is_refused_and_left_alone(tmp_path):
@@ -110,3 +152,17 @@ def test_a_backup_of_a_stopped_monitor_is_a_state_folder(tmp_path):
     for source, destination, said in (state, copy, "a new folder"), (tmp_path, tmp_path / "x", "no state"):
         with pytest.raises(InputError, match=said):
             back_up(source, "", destination)
+
+
+def test_what_an_interrupted_backup_left_is_cleared_away(tmp_path):
+    abandoned, waiting = (tmp_path / f"backup-{32 * digit}" for digit in "01")
+    old = abandoned.with_suffix(".asked"), abandoned.with_suffix(".done"), tmp_path / "backup-notes.txt"
+    for path in *old, waiting.with_suffix(".asked"), waiting.with_suffix(".part"):
+        path.write_text("half")
+    for path in old:
+        os.utime(path, (0, 0))
+    with closing(State(tmp_path)) as state:
+        (desk := BackupDesk(state)).step()
+        desk._working[1].join()
+    left = {path.name for path in tmp_path.glob("backup*")}
+    assert left == {"backup-notes.txt", f"{waiting.name}.asked", f"{waiting.name}.done"}

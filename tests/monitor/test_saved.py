@@ -1,0 +1,90 @@
+"""A live model through restarts with other settings. Rows are handed to it directly, with no broker."""
+
+from contextlib import ExitStack, closing, contextmanager
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from core.labels.join import Labels
+from core.rows import UNKNOWN, Rows
+from monitor.committer import Committer
+from monitor.config import build_config
+from monitor.history.keeper import History
+from monitor.saved import SavedModel
+from monitor.service import Service
+from monitor.slots import Slots
+from monitor.state import State
+
+HOUR, START = 3_600_000, 1_700_000_000_000 // 86_400_000 * 86_400_000
+POSITIVES = {"positives_only": True, "maturity": "1h"}
+
+
+@contextmanager
+def running(folder, **settings):
+    """Ends with a commit, as a monitor does."""
+    model = {"assume_calibrated": True, "windows": ["1h"], "predictions": {"topic": "scores"}} | settings
+    config = build_config({"state": str(folder), "models": {"fraud": model}})
+    with ExitStack() as stack:
+        (service := Service(config))._make_models(stack)
+        (live,), state = service._models, stack.enter_context(closing(State(folder)))
+        saved = SavedModel(live, state, slots := Slots(state))
+        live.record_in(stack.enter_context(closing(History(folder, config.history))), saved.key)
+        saved.restore()
+        source = SimpleNamespace(stored=lambda bookmark: bookmark.to_json({}), rewound=set())
+        committer = stack.enter_context(closing(Committer(state, source, [saved], [])))
+        committer.commit_all(slots.settle)
+        yield live
+        committer.commit_last()
+
+
+def predict(live, hour, carry_labels=False):
+    """A hundred rows. Ten get a positive label, if they carry it or there is a topic for it."""
+    ids, times_ms = np.arange(1, 101) + 100 * hour, np.full(100, START + hour * HOUR)
+    labels = np.where(np.arange(100) < 10, 1, UNKNOWN).astype(np.int8)
+    rows = Rows(
+        np.linspace(0.1, 0.9, 100)[:, None], times_ms=times_ms, ids=ids, labels=labels if carry_labels else None
+    )
+    placed = live.model.add(rows)
+    if live.joiner:
+        live.joiner.add_predictions(rows, placed)
+        live.joiner.add_labels(Labels(ids[:10], times_ms[:10], labels[:10]))
+
+
+def periods_at(live, hour):
+    now_ms = START + hour * HOUR
+    live.engine.advance(now_ms, live.label_time(now_ms)._replace(now_ms=now_ms))
+    return list(live.engine.version("").ledger.periods.values())
+
+
+@pytest.mark.parametrize(
+    ("right", "mistaken"),
+    [({"labels": {"topic": "labels"}}, {}), ({}, {"predictions": {"topic": "scores", "label": "lable"}})],
+)
+def test_labels_come_back_after_a_mistake_in_where_they_are(right, mistaken, tmp_path):
+    with running(tmp_path, **right) as live:
+        predict(live, 0, carry_labels=not right)
+    with running(tmp_path, **mistaken) as live:
+        assert not live.engine.expects_labels
+        predict(live, 1)
+    with running(tmp_path, **right) as live:
+        assert [each.summary.tolist() for each in periods_at(live, 0)] == [[100, 0, 10]]
+        assert not right or live.joiner.store.held == (100, 10)
+
+
+def test_rows_from_before_a_label_topic_are_not_taken_for_negatives(tmp_path):
+    predictions = {"topic": "scores", "label": "label"}
+    with running(tmp_path, predictions=predictions, labels=POSITIVES) as live:
+        predict(live, 0, carry_labels=True)
+    with running(tmp_path, predictions=predictions, labels=POSITIVES | {"topic": "labels"}) as live:
+        predict(live, 1)
+    with running(tmp_path, predictions=predictions, labels=POSITIVES | {"topic": "labels"}) as live:
+        assert [bool(each.verdict) for each in periods_at(live, 5)] == [False, True]
+
+
+def test_the_period_follows_the_windows_until_labels_are_expected(tmp_path):
+    with running(tmp_path, windows=["24h"]) as live:
+        predict(live, 0)
+    for windows in ["1h", "24h"], ["5m", "24h"]:
+        with running(tmp_path, windows=windows, labels={"topic": "labels"}) as live:
+            assert live.engine.period_ms == HOUR
