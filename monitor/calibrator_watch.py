@@ -32,7 +32,10 @@ class _Watched:
 
 
 class CalibratorWatch:
-    def __init__(self, store: CalibratorStore, poll_s: float = 1.0, patience_s: float = 10.0) -> None:
+    def __init__(
+        self, store: CalibratorStore, poll_s: float = 1.0, patience_s: float = 10.0, publishes: bool = True
+    ) -> None:
+        self._publishes = publishes
         self.errors = 0  # failed operations, and unusable files once each time they are met
         self._store, self._poll_s, self._patience_s = store, poll_s, patience_s
         self._watched: dict[tuple[str, str], _Watched] = {}
@@ -75,7 +78,9 @@ class CalibratorWatch:
         with self._lock:
             watched = self._watched.setdefault((model, version), _Watched(model, version, draft.calibrator.classes))
             _check_classes(offered, watched.classes)
-            watched.offered = self._offers[model, version, draft.digest] = offered
+            watched.offered = offered
+            if self._publishes:
+                self._offers[model, version, draft.digest] = offered
         self._wake.set()
 
     @property

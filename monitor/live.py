@@ -69,7 +69,7 @@ class LiveModel:
         self.feeds: list[Feed[Any]] = [self.feed, *filter(None, [self.label_feed])]
         self.topics = [feed.topic for feed in self.feeds]
         self.bad_labels = 0, ""  # within predictions: how many, and the fault of one
-        self.has_changed = True
+        self.is_standby, self.has_changed = config.standby, True
         self.is_catching_up = self.is_in_the_past = True
         self._delay_ms, self._gained_s = 0, -np.inf
         self.last_segments = b""  # their gauges, which the board keeps here

@@ -51,7 +51,7 @@ class SavedModel:
     def restore(self) -> None:
         parts, of_outbox = self._state.load(self.key), self._state.load(self._outbox_key)
         try:
-            self.live.outbox.restore(of_outbox)
+            self.live.outbox.restore(of_outbox, keeps_incidents=not self.live.is_standby)
             if parts:
                 self._restore(parts)
         except (ValueError, KeyError, TypeError, zlib.error, msgspec.DecodeError) as error:

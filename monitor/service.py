@@ -82,7 +82,7 @@ class Service:
 
     def _make_models(self, stack: ExitStack) -> None:
         config = self._config
-        self._watch = stack.enter_context(closing(CalibratorWatch(self._store)))
+        self._watch = stack.enter_context(closing(CalibratorWatch(self._store, publishes=not config.standby)))
         triggers = TriggerSettings() if config.standby else config.triggers
         self._sender, self._decoders = stack.enter_context(closing(Sender(triggers, config.kafka))), Decoders(config)
         shared = config, self._watch, self._store_flags, self._sender, self._decoders

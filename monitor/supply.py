@@ -119,7 +119,7 @@ class LiveSupply(Supply):
                 answer: Future[str | None] = Future()
                 Thread(target=self._ask_owner, args=(store, digest, answer), daemon=True).start()
                 with suppress(TimeoutError):
-                    if owner := answer.result(_STORE_PATIENCE_S):
+                    if (owner := answer.result(_STORE_PATIENCE_S)) is not None:
                         self.owners[digest] = owner
 
     def follow(self, versions: set[str]) -> None:

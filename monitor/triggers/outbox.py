@@ -75,11 +75,13 @@ class Outbox:
         self._release(range(self._released.total(), self._stored.total()))
         self._released = self._stored
 
-    def restore(self, parts: Mapping[str, bytes]) -> None:
+    def restore(self, parts: Mapping[str, bytes], keeps_incidents: bool = True) -> None:
+        """A standby would never close the incidents in a backup, and once promoted would take new ones for those."""
         if "triggers/counts" not in parts:
             return
         self._made = self._stored = self._released = Counter(msgspec.json.decode(parts["triggers/counts"]))
-        self._incidents.restore(parts["triggers/incidents"])
+        if keeps_incidents:
+            self._incidents.restore(parts["triggers/incidents"])
         for name in (name for name in parts if name.startswith(_ENTRY)):
             self._keep(msgspec.json.decode(parts[name], type=_Entry))
         self._review_removed()

@@ -1,9 +1,11 @@
 """A live model through restarts with other settings. Rows are handed to it directly, with no broker."""
 
+import shutil
 from contextlib import ExitStack, closing, contextmanager
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from core.labels.join import Labels
@@ -15,16 +17,18 @@ from monitor.saved import SavedModel
 from monitor.service import Service
 from monitor.slots import Slots
 from monitor.state import State
+from tests.triggers.readings import reading
 
 HOUR, START = 3_600_000, 1_700_000_000_000 // 86_400_000 * 86_400_000
 POSITIVES = {"positives_only": True, "maturity": "1h"}
 
 
 @contextmanager
-def running(folder, **settings):
+def running(folder, standby=False, **settings):
     """Ends with a commit, as a monitor does."""
     model = {"assume_calibrated": True, "windows": ["1h"], "predictions": {"topic": "scores"}} | settings
-    config = build_config({"state": str(folder), "models": {"fraud": model}})
+    shared = {"calibrators": str(folder.parent / f"{folder.name}-store"), "standby": standby}
+    config = build_config({"state": str(folder), "models": {"fraud": model}} | shared)
     with ExitStack() as stack:
         (service := Service(config))._make_models(stack)
         (live,), state = service._models, stack.enter_context(closing(State(folder)))
@@ -32,6 +36,8 @@ def running(folder, **settings):
         live.record_in(stack.enter_context(closing(History(folder, config.history))), saved.key)
         saved.restore()
         source = SimpleNamespace(stored=lambda bookmark: bookmark.to_json({}), rewound=set())
+        live.supply.recall_owners(service._store)
+        live.supply.place_references()
         committer = stack.enter_context(closing(Committer(state, source, [saved], [])))
         committer.commit_all(slots.settle)
         yield live
@@ -88,3 +94,27 @@ def test_the_period_follows_the_windows_until_labels_are_expected(tmp_path):
     for windows in ["1h", "24h"], ["5m", "24h"]:
         with running(tmp_path, windows=windows, labels={"topic": "labels"}) as live:
             assert live.engine.period_ms == HOUR
+
+
+def test_only_the_first_monitor_stores_a_reference_and_a_later_one_finds_its_version(tmp_path):
+    scores = (rng := np.random.default_rng(0)).random(300)
+    pd.DataFrame({"score": scores, "label": rng.binomial(1, scores)}).to_csv(path := tmp_path / "holdout.csv")
+    settings = {"reference": str(path), "assume_calibrated": False}
+    for standby in True, False:
+        with running(tmp_path / "state", standby, **settings) as live:
+            predict(live, 0)
+            assert live.supply.get("")
+        assert bool(list(tmp_path.glob("state-store/**/*.json"))) != standby
+    shutil.rmtree(tmp_path / "state")
+    with running(tmp_path / "state", standby=True, **settings) as live:
+        assert list(live.supply.owners.values()) == [""]
+
+
+@pytest.mark.parametrize("was_standby", [False, True])
+def test_a_promoted_standby_triggers_though_its_backup_had_an_open_incident(was_standby, tmp_path):
+    with running(tmp_path) as live:
+        assert live.outbox._incidents.step([reading()], 0, False)
+    with running(tmp_path, was_standby):
+        pass
+    with running(tmp_path) as live:
+        assert len(live.outbox._incidents.step([reading()], START, False)) == was_standby
