@@ -15,6 +15,7 @@ from tests.checks.world import MINUTE_MS, World, draw
 DAYS_A_MODEL = 3
 LOOK_MINUTES = 5  # the default hold, so a breach that lasts long enough to page is seen by at least one look
 FALL = 0.05
+LABELLED_AMONG = 100  # the first models; one with labels takes eight times as long to simulate
 
 
 def drawn_model(seed: int) -> tuple[int, dict[str, float]]:
@@ -25,12 +26,14 @@ def drawn_model(seed: int) -> tuple[int, dict[str, float]]:
 
 
 def healthy_days(seed: int, days: float) -> Counter[str]:
-    """Every fourth model gets all its labels, at once or half an hour late. Night has a ninth of noon's traffic."""
+    """Every fourth of the first models gets all its labels, at once or half an hour late."""
     (reference_rows, traffic), found = drawn_model(seed), Counter[str]()
     mean_rate, pending = np.random.default_rng([2, seed]).choice([0.3, 1, 3, 10]), set[str]()
+    delay_ms = {0: 0, 4: 30 * MINUTE_MS}.get(seed % 8) if seed < LABELLED_AMONG else None
     with tempfile.TemporaryDirectory() as folder:
-        world = World(Path(folder), seed, reference_rows, {0: 0, 4: 30 * MINUTE_MS}.get(seed % 8), traffic)
+        world = World(Path(folder), seed, reference_rows, delay_ms, traffic)
     for day in np.arange(0, days, LOOK_MINUTES / 1440):
+        # Night has a ninth of noon's traffic.
         firings = world.run(LOOK_MINUTES, mean_rate * (1 - 0.8 * np.cos(2 * np.pi * day)), LOOK_MINUTES * 60)
         found.update(f"fired {each.reading.check}" for each in firings if each.has_fired)
         now = {each.check for each in world.model.watch.readings if each.state == CheckState.PENDING}
