@@ -52,15 +52,16 @@ class Mayhem:
             victim.launch()
         self._until_at_work(victim)
 
-    def keep_breaking(self, broker, proxy, restarts, cuts):
+    def keep_breaking(self, broker, proxy, traffic, restarts, cuts):
         draw = random.Random(f"{self._seed} outages")
         plan = draw.sample(["restart"] * restarts + ["cut"] * cuts, restarts + cuts)
         for number, kind in enumerate(plan):
             self.wait_for((number + draw.uniform(0.1, 0.9)) / len(plan))
             self._is_out = True
             if kind == "restart":
-                broker.stop(how := draw.choice([signal.SIGTERM, signal.SIGKILL]))
-                broker.start()
+                with traffic.paused():
+                    broker.stop(how := draw.choice([signal.SIGTERM, signal.SIGKILL]))
+                    broker.start()
                 self.outages[f"broker restarts by {how.name}"] += 1
             else:
                 (cut := draw.choice([proxy.drop, proxy.black_hole]))()

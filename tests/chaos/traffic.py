@@ -5,12 +5,14 @@ import json
 import threading
 import time
 from collections import Counter
+from contextlib import contextmanager
 
 import numpy as np
 
 PARTITIONS = 4
 MODEL = "fraud"
 _STEP_S = 0.02
+_UNBOUNDED = {"queue.buffering.max.messages": 0}
 _SHAPES = {True: (0.2, 0.2), False: (20, 20)}  # of the scores, while the model is well and while it is not
 _BAD = {
     "malformed": '{"model": "fraud", "score"',
@@ -24,7 +26,7 @@ class Traffic:
         self.predictions, self.labels = (broker.create_topic(PARTITIONS) for _ in range(2))
         self.is_well = True
         self.scores, self.outcomes, self.rejected, self.filtered, self.bad_labels = [], [], Counter(), 0, 0
-        self._producer = broker.producer(**{"message.timeout.ms": 0, "queue.buffering.max.messages": 0})
+        self._broker, self._producer, self._turn = broker, broker.producer(**_UNBOUNDED), threading.Lock()
         self._rows, self._random = round(rate * _STEP_S), np.random.default_rng(seed)
         self._due, self._failures = [], []  # labels, by when they are to be sent
         self._ending, self._thread = threading.Event(), threading.Thread(target=self._send, daemon=True)
@@ -43,12 +45,21 @@ class Traffic:
         self._send_labels(np.inf)
         assert not self._producer.flush(90) and not self._failures, self._failures[:1]
 
+    @contextmanager
+    def paused(self):
+        """For a broker's restart, after which a producer can stall. A new one could not tell what the old had sent."""
+        with self._turn:
+            assert not self._producer.flush(90)
+            yield
+            self._producer = self._broker.producer(**_UNBOUNDED)
+
     def _send(self):
         while not self._ending.wait(_STEP_S):
-            self._send_predictions()
-            self._send_labels(time.monotonic())
-            self._send_strays()
-            self._producer.poll(0)
+            with self._turn:
+                self._send_predictions()
+                self._send_labels(time.monotonic())
+                self._send_strays()
+                self._producer.poll(0)
 
     def _send_predictions(self):
         """No two scores share a bin, so that ranks are exact."""

@@ -77,7 +77,9 @@ class Trial:
         mayhem.enlist(victims)
         with ThreadPoolExecutor(len(victims) + 2) as threads:
             jobs = [threads.submit(mayhem.keep_killing, name, victim.launch()) for name, victim in victims.items()]
-            jobs.append(threads.submit(mayhem.keep_breaking, self._broker, proxy, size.restarts, size.cuts))
+            jobs.append(
+                threads.submit(mayhem.keep_breaking, self._broker, proxy, self._traffic, size.restarts, size.cuts)
+            )
             jobs.append(threads.submit(self._stage_incidents, arms))
             try:
                 for job in wait(jobs, return_when=FIRST_EXCEPTION).done:
