@@ -6,6 +6,8 @@ from hypothesis import settings
 from tests.harness.broker import Broker
 from tests.harness.monitor import Monitor
 
+pytest.register_assert_rewrite("tests.kafka.events")
+
 # The same examples on every run. `--hypothesis-profile thorough` searches further, and at random.
 settings.register_profile("quick", max_examples=30, derandomize=True, database=None, deadline=None)
 settings.register_profile("thorough", max_examples=1000, derandomize=False, deadline=None)

@@ -88,9 +88,10 @@ def test_every_argument_is_named():
 
 
 def test_every_exported_family_is_named():
+    pages = PAGES["metrics.md"] + re.sub(r"\{\w+\}", "", PAGES["workers.md"])
     any_metric = rf"^(estimated|realized)_({'|'.join(exposition._METRICS)})(_lower|_upper|)$"
     of_windows = {"cbpe_" + re.sub(any_metric, r"\1_<metric>\3", name) for name in exposition._HELP}
-    assert not unnamed([*of_windows, *exposition._METRICS, *health.HELP], PAGES["metrics.md"])
+    assert not unnamed([*of_windows, *exposition._METRICS, *health.HELP], pages)
 
 
 def test_every_status_and_reason_is_named():

@@ -1,5 +1,6 @@
 """A reference set, summarised so that it can be stored beside its calibrator and the file be left behind."""
 
+from base64 import b64decode, b64encode
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,7 +20,7 @@ BANDS = GROUPS
 # Rows with no times are taken to be in time order, to span a month, and to be far older than any stream.
 UNTIMED_START_MS = -(10**12)
 UNTIMED_SPAN_MS = 30 * 86_400_000
-_NOT_ARRAYS = "has_decisions", "baseline"
+_NOT_ARRAYS = "counts", "has_decisions", "baseline"
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,7 @@ class Reference:
     spans_ms: Floats  # [block, start or end]
     band_positives: Floats  # [scored class, block, band]
     band_negatives: Floats
-    counts: Floats  # [key, rows, weight or squared weight; cell], as `Layout` numbers them
+    counts: Counts  # weighted, as `Layout` numbers them
     has_decisions: bool  # the rows logged theirs, so no threshold applies
     baseline: Baseline
 
@@ -55,11 +56,11 @@ class Reference:
 
     @property
     def rows(self) -> int:
-        return int(self.counts[1].sum()) // len(self.positives)
+        return int(self.counts.values[0].sum()) // len(self.positives)
 
     def cells(self, layout: Layout) -> Cells:
         """As a model with this threshold would have counted the rows. A bin that holds the threshold is positive."""
-        cells = replace(layout, weighted=True).cells(Counts(self.counts[0].astype(np.int64), self.counts[1:]))
+        cells = replace(layout, weighted=True).cells(self.counts)
         if self.has_decisions or layout.classes > 2:
             return cells
         return replace(cells, predicted=(cells.bins >= bin_of(np.array(layout.threshold))).astype(np.int64))
@@ -71,18 +72,19 @@ class Reference:
 
     def to_json(self) -> dict[str, Any]:
         arrays = {name: _as_lists(column) for name, column in vars(self).items() if name not in _NOT_ARRAYS}
-        return arrays | {"has_decisions": self.has_decisions, "baseline": self.baseline.to_json()}
+        return arrays | {"counts": b64encode(self.counts.pack()).decode(), "has_decisions": self.has_decisions, "baseline": self.baseline.to_json()}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Reference":
         arrays = {name: np.array(column, float) for name, column in data.items() if name not in _NOT_ARRAYS}
-        return cls(**arrays, has_decisions=data["has_decisions"], baseline=Baseline.from_json(data["baseline"]))
+        counts = Counts.unpack(b64decode(data["counts"]), measures=3)
+        return cls(**arrays, counts=counts, has_decisions=data["has_decisions"], baseline=Baseline.from_json(data["baseline"]))
 
 
-def _counted(rows: Rows) -> tuple[Floats, bool]:
+def _counted(rows: Rows) -> tuple[Counts, bool]:
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     counts = Layout(max(rows.scores.shape[1], 2), weighted=True).count(replace(rows, weights=weights))
-    return np.vstack([counts.keys, counts.values]), rows.predicted is not None
+    return counts, rows.predicted is not None
 
 
 def _as_lists(column: Floats) -> list[Any]:

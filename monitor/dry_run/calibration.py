@@ -70,7 +70,7 @@ def _misfits(reference: Reference, scores: Floats, classes: tuple[str, ...]) -> 
         found.append("scores its positives lower than its negatives: it may hold the wrong class's probability")
     gaps = [_widest_gap(*each) for each in zip(counts, scores.T, strict=True)]
     gap, said = gaps[worst := int(np.argmax([gap for gap, _ in gaps]))]
-    if gap < _UNLIKE + _BY_CHANCE * np.sqrt(1 / len(scores) + 1 / reference.counts[1].sum()):
+    if gap < _UNLIKE + _BY_CHANCE * np.sqrt(1 / len(scores) + 1 / reference.rows):
         return found
     cause = "It may be of another model or version, or the stream has drifted far"
     if len(counts) == 1 and _widest_gap(counts[0], 1 - scores[:, 0])[0] < gap / 2:

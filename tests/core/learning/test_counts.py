@@ -50,7 +50,8 @@ def test_a_reference_survives_json_and_stays_small(world):
     reference = Reference.from_rows(world(rate=10_000).rows(-30, 0))
     text = json.dumps(reference.to_json())
     restored = Reference.from_json(json.loads(text))
-    columns = {name: column for name, column in vars(reference).items() if name != "baseline"}
+    columns = {name: column for name, column in vars(reference).items() if name not in ("baseline", "counts")}
+    assert restored.counts.pack() == reference.counts.pack()
     assert all(np.array_equal(vars(restored)[name], column) for name, column in columns.items())
     assert reference.band_positives.sum() == reference.positives.sum()
     assert len(text) < 60_000
