@@ -16,7 +16,7 @@ from tests.harness.process import free_address
 PARTITIONS = 4
 PAGE_EVERY_S = 5
 PARTS = {
-    "checks and the outbox": ["monitor.live:LiveModel.judge", "monitor.triggers.outbox:Outbox.stored"],
+    "checks and the outbox": ["monitor.running.live:LiveModel.judge", "monitor.triggers.outbox:Outbox.stored"],
     "history": [
         "monitor.history.recorder:Recorder._record",
         "monitor.history.recorder:Recorder._await_studies",

@@ -20,7 +20,7 @@ from core.rows import Rows
 from core.series import Series
 from core.spline_fit import fit_rows
 from core.window import Span
-from monitor.calibrator_format import StoredCalibrator
+from monitor.calibration.format import StoredCalibrator
 
 FIRST_SEED = 1000
 CLASSES, WINDOW = ("0", "1"), Span.sliding("1h")

@@ -16,11 +16,11 @@ from benchmarks.running import run_part, show
 from benchmarks.traffic import FAST_PRODUCER, Traffic
 from benchmarks.watching import follow, monitor_on, read_of, steady_rate
 from benchmarks.wire import Format, formats
-from consumers.fetched import Fetched
+from consumers.kafka.fetched import Fetched
 from consumers.registry.client import Registry
+from monitor.calibration.references import schema_of
 from monitor.decoders import Decoders
-from monitor.feed import feeds_of
-from monitor.references import schema_of
+from monitor.running.feed import feeds_of
 from tests.harness.broker import Broker
 from tests.harness.registry import local_registry
 from tests.messages import config_of

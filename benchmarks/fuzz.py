@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.wire import Format, formats
-from consumers.fetched import Fetched
+from consumers.kafka.fetched import Fetched
 from consumers.registry.client import Registry
 from monitor.decoders import Decoders
 from tests.harness.registry import local_registry

@@ -31,8 +31,8 @@ from core.labels.settings import LabelPolicy
 from core.plan import Plan
 from core.rows import Categories, Rows
 from core.window import Span
-from monitor.held import HeldStore
-from monitor.state import State
+from monitor.storage.held import HeldStore
+from monitor.storage.state import State
 from tests.harness.broker import Broker
 from tests.harness.monitor import Monitor
 

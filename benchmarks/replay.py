@@ -14,7 +14,7 @@ from pyarrow import parquet
 
 from benchmarks.running import peak_memory_mb, run_part, run_peer, show, timed
 from benchmarks.traffic import WRITERS, draw_table, write_reference, write_table
-from consumers.files import read_rows
+from consumers.files.reading import read_rows
 from consumers.schema import Fields, Schema
 from tests.harness.monitor import COMMAND
 

@@ -12,8 +12,8 @@ from tests.harness.broker import Broker
 from tests.harness.monitor import Monitor, Scrape
 
 # A commit also joins labels and counts the latest rows, which would be needed with no checkpoints.
-CHECKPOINT = ["monitor.saved:SavedModel.stored", "monitor.state:State.commit"]
-WITHIN_IT = ["-monitor.joiner:Joiner._join", "-monitor.saved:SavedModel._count_latest"]
+CHECKPOINT = ["monitor.storage.saved:SavedModel.stored", "monitor.storage.state:State.commit"]
+WITHIN_IT = ["-monitor.storage.joiner:Joiner._join", "-monitor.storage.saved:SavedModel._count_latest"]
 
 
 def day_gauges(scrape: Scrape) -> tuple[float, float, float]:

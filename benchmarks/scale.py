@@ -17,7 +17,7 @@ from core.engine import Engine
 from core.plan import Plan
 from core.rows import Categories, Rows
 from core.window import PANES, Span
-from monitor.state import State
+from monitor.storage.state import State
 from tests.harness.broker import Broker
 from tests.harness.monitor import Monitor, Scrape
 

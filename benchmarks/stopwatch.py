@@ -18,7 +18,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from monitor.cli import main
+from monitor.cli.app import main
 from tests.harness.monitor import Monitor
 
 _spent_s: Counter[str] = Counter()

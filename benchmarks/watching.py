@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.traffic import MODEL, model_settings
-from monitor.slots import MEANING
-from monitor.state import State
+from monitor.storage.slots import MEANING
+from monitor.storage.state import State
 from tests.harness.broker import Broker
 from tests.harness.monitor import Monitor, Scrape
 

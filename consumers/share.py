@@ -8,7 +8,7 @@ import numpy as np
 
 from consumers.checked import Checked, Good
 from consumers.decoding.topic import Decoded, Reader
-from consumers.fetched import Fetched
+from consumers.kafka.fetched import Fetched
 from consumers.records import Reason
 from consumers.validation import filled_times
 from core.bins import Ints, Mask

@@ -5,13 +5,13 @@ import weakref
 from typing import Any
 
 from consumers.decoding.topic import Decoded, Reader, TopicDecoder
-from consumers.fetched import Fetched
-from consumers.files import without
+from consumers.files.reading import without
+from consumers.kafka.fetched import Fetched
 from consumers.registry.client import Registry
 from consumers.schema import Schema
 from core.errors import InputError
+from monitor.calibration.references import label_schema, schema_of
 from monitor.config import Config
-from monitor.references import label_schema, schema_of
 
 _MOST_AHEAD_MS = 300_000
 

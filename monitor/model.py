@@ -23,10 +23,10 @@ from core.rows import Rows
 from core.series import Series
 from core.times import iso_time
 from core.window import Span
+from monitor.calibration.learner import Learner
+from monitor.calibration.supply import Supply
 from monitor.config import Model
 from monitor.custom.metrics import CustomMetrics
-from monitor.learner import Learner
-from monitor.supply import Supply
 
 
 class MonitoredModel:

@@ -12,8 +12,8 @@ from pathlib import Path
 from confluent_kafka import KafkaException
 from msgspec.structs import replace
 
-from consumers.cluster import Cluster
-from consumers.dead_letters import DeadLetters
+from consumers.kafka.cluster import Cluster
+from consumers.kafka.dead_letters import DeadLetters
 from consumers.registry.client import RegistryUnavailable
 from consumers.workers.member import Member, Reach, Stretch
 from consumers.workers.packer import Packer, Parcel
@@ -21,9 +21,9 @@ from consumers.workers.transactions import Transactions
 from core.durations import duration_ms
 from monitor.config import Config, Model
 from monitor.decoders import Decoders
-from monitor.health import Sample, of_dead_letters
-from monitor.server import serving
-from monitor.snapshot import Snapshot
+from monitor.running.health import Sample, of_dead_letters
+from monitor.running.snapshot import Snapshot
+from monitor.web.server import serving
 from monitor.worker_settings import WorkerSettings
 
 log = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ import json
 
 from confluent_kafka import Message
 
-from consumers.fetched import Fetched
+from consumers.kafka.fetched import Fetched
 from consumers.records import Reason
 from monitor.config import build_config
 from monitor.decoders import Decoders

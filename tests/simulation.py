@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from monitor.config import Model
-from monitor.replay import Replay
+from monitor.replay.driver import Replay
 
 HOUR_MS = 3_600_000
 START_MS = 1_767_225_600_000  # a midnight

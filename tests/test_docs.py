@@ -11,7 +11,9 @@ import pytest
 from consumers.validation import Reason
 from core.evaluation import Status
 from core.labels.diagnosis import LabelStatus
-from monitor import SplineCalibrator, config, estimate, exposition, health
+from monitor import SplineCalibrator, config, estimate
+from monitor.running import health
+from monitor.web import exposition
 
 ROOT = Path(__file__).parent.parent
 ROOT_PAGES = "README.md", "CONTRIBUTING.md", "CHANGELOG.md"

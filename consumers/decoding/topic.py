@@ -18,7 +18,7 @@ from consumers.decoding.paths import HEADERS, KEY, VALUE, Path
 from consumers.decoding.payloads import Payloads
 from consumers.decoding.rows import RowReader
 from consumers.decoding.selection import Condition, Selector, mismatch
-from consumers.fetched import Fetched
+from consumers.kafka.fetched import Fetched
 from consumers.records import Fault, Reason
 from consumers.registry.client import Registry
 from consumers.registry.framing import KEY_HEADER, VALUE_HEADER

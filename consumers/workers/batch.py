@@ -11,9 +11,9 @@ import numpy as np
 from msgspec import Raw, Struct, field, msgpack
 from xxhash import xxh3_64_digest, xxh3_64_hexdigest
 
-from consumers.cluster import Partition
 from consumers.decoding.topic import Reader
-from consumers.seeker import Position
+from consumers.kafka.cluster import Partition
+from consumers.kafka.seeker import Position
 from consumers.share import Share
 from core.labels.join import Labels
 from core.rows import Rows

@@ -6,8 +6,8 @@ from collections.abc import Collection, Generator
 
 from confluent_kafka import KafkaError, Message, TopicPartition
 
-from consumers.clients import Properties, close_without_waiting
-from consumers.cluster import Cluster, Partition
+from consumers.kafka.clients import Properties, close_without_waiting
+from consumers.kafka.cluster import Cluster, Partition
 from consumers.workers.batch import LANE, Batch, UnreadableBatch
 
 log = logging.getLogger(__name__)

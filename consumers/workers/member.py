@@ -9,10 +9,10 @@ from itertools import groupby
 import msgspec
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
-from consumers.clients import Properties, close_without_waiting
-from consumers.cluster import Cluster, Partition
-from consumers.places import Places, differ
-from consumers.seeker import Position, Seeker
+from consumers.kafka.clients import Properties, close_without_waiting
+from consumers.kafka.cluster import Cluster, Partition
+from consumers.kafka.places import Places, differ
+from consumers.kafka.seeker import Position, Seeker
 
 log = logging.getLogger(__name__)
 

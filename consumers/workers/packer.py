@@ -11,10 +11,10 @@ from confluent_kafka import Message
 from msgspec import Raw
 from msgspec.structs import replace
 
-from consumers.dead_letters import Reject
 from consumers.decoding.topic import Decoded, Reader
-from consumers.fetched import Fetched
-from consumers.seeker import Position
+from consumers.kafka.dead_letters import Reject
+from consumers.kafka.fetched import Fetched
+from consumers.kafka.seeker import Position
 from consumers.share import Share, named_rejects, share_of
 from consumers.workers.batch import Batch, fingerprint, packed
 from consumers.workers.member import Stretch

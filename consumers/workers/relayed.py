@@ -14,13 +14,13 @@ from dataclasses import dataclass, field, replace
 
 from confluent_kafka import KafkaError, Message
 
-from consumers.bookmark import Bookmark
-from consumers.clients import Properties
-from consumers.cluster import Cluster, Partition
-from consumers.fetched import Fetched
-from consumers.kafka import STALLED_S, WAIT_S, KafkaSource, Progress
-from consumers.places import differ
-from consumers.seeker import Run
+from consumers.kafka.bookmark import Bookmark
+from consumers.kafka.clients import Properties
+from consumers.kafka.cluster import Cluster, Partition
+from consumers.kafka.fetched import Fetched
+from consumers.kafka.places import differ
+from consumers.kafka.seeker import Run
+from consumers.kafka.source import STALLED_S, WAIT_S, KafkaSource, Progress
 from consumers.workers.batch import Batch
 from consumers.workers.lane import Lane
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
-from consumers.clients import Clients, Properties
-from consumers.dead_letters import DeadLetters, letters_of
+from consumers.kafka.clients import Clients, Properties
+from consumers.kafka.dead_letters import DeadLetters, letters_of
 from consumers.workers.batch import LANE
 from consumers.workers.member import Member
 from consumers.workers.packer import Parcel

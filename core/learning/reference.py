@@ -72,13 +72,19 @@ class Reference:
 
     def to_json(self) -> dict[str, Any]:
         arrays = {name: _as_lists(column) for name, column in vars(self).items() if name not in _NOT_ARRAYS}
-        return arrays | {"counts": b64encode(self.counts.pack()).decode(), "has_decisions": self.has_decisions, "baseline": self.baseline.to_json()}
+        return arrays | {
+            "counts": b64encode(self.counts.pack()).decode(),
+            "has_decisions": self.has_decisions,
+            "baseline": self.baseline.to_json(),
+        }
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Reference":
         arrays = {name: np.array(column, float) for name, column in data.items() if name not in _NOT_ARRAYS}
         counts = Counts.unpack(b64decode(data["counts"]), measures=3)
-        return cls(**arrays, counts=counts, has_decisions=data["has_decisions"], baseline=Baseline.from_json(data["baseline"]))
+        return cls(
+            **arrays, counts=counts, has_decisions=data["has_decisions"], baseline=Baseline.from_json(data["baseline"])
+        )
 
 
 def _counted(rows: Rows) -> tuple[Counts, bool]:

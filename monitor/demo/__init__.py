@@ -12,17 +12,17 @@ from pathlib import Path
 
 from rich.console import Console
 
-from consumers.clients import Clients
-from consumers.embedded import EmbeddedBroker
+from consumers.kafka.clients import Clients
+from consumers.kafka.embedded import EmbeddedBroker
 from core.errors import InputError
+from monitor.cli.signals import stop_on_signals
 from monitor.config import load_config
 from monitor.demo.display import showing
 from monitor.demo.frame import frame_of
 from monitor.demo.scenario import CHANNELS, TRAINING_ROWS, Scenario, drift_at
 from monitor.demo.setup import create_topics, write_configuration
 from monitor.demo.traffic import LABEL_DELAY_S, TOPICS, TRIGGERS, Traffic
-from monitor.service import Service
-from monitor.signals import stop_on_signals
+from monitor.running.service import Service
 
 _BURST_EVERY_S = 0.1
 _SHOW_EVERY_S = 1.0

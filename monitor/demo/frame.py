@@ -7,7 +7,7 @@ from core.durations import duration_ms
 from core.estimation import Estimate
 from monitor.demo.scenario import drift_at
 from monitor.demo.traffic import Traffic
-from monitor.snapshot import Snapshot
+from monitor.running.snapshot import Snapshot
 
 _WINDOW = "10s"
 

@@ -9,7 +9,7 @@ import numpy as np
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.cimpl import NewTopic
 
-from consumers.clients import Clients
+from consumers.kafka.clients import Clients
 from core.errors import InputError
 from monitor.demo.scenario import Scenario
 from monitor.demo.traffic import LABELS, PREDICTIONS, THRESHOLD, TOPICS, TRIGGERS

@@ -7,11 +7,11 @@ from core.bins import Floats, bin_of, sigmoid
 from core.errors import InputError
 from core.learning import Reference
 from core.rows import Categories, Rows
-from monitor.calibrator_store import CalibratorStore
+from monitor.calibration.store import CalibratorStore
+from monitor.calibration.supply import ReplaySupply
 from monitor.config import Model
 from monitor.dry_run.agreement import BACKWARDS
 from monitor.dry_run.report import Report, listed
-from monitor.supply import ReplaySupply
 
 _CUTS = sigmoid(np.linspace(-16, 16, 257))
 _UNLIKE = 0.25  # a gap between two distributions that ordinary drift seldom reaches

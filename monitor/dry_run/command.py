@@ -5,12 +5,13 @@ from contextlib import closing
 from functools import cache, partial
 from pathlib import Path
 
-from consumers.cluster import PATIENCE_S
-from consumers.dead_letters import DeadLetters
+from consumers.kafka.cluster import PATIENCE_S
+from consumers.kafka.dead_letters import DeadLetters
 from consumers.registry.client import Registry, RegistryUnavailable
 from core.rows import UNKNOWN
 from core.window import Span
-from monitor.calibrator_store import CalibratorStore
+from monitor.calibration.references import schema_of
+from monitor.calibration.store import CalibratorStore
 from monitor.config import Config
 from monitor.decoders import Decoders, readers_of
 from monitor.dry_run.calibration import DrySupply, check_calibrators
@@ -22,7 +23,6 @@ from monitor.dry_run.report import Report, counted
 from monitor.dry_run.sampling import KafkaFault, Limits, Sampler
 from monitor.dry_run.summary import tell_sample
 from monitor.model import MonitoredModel
-from monitor.references import schema_of
 from monitor.triggers.topic import TopicWriter
 
 

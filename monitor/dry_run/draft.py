@@ -8,8 +8,8 @@ import tomli_w
 
 from consumers.decoding.topic import Reader
 from consumers.schema import Schema
+from monitor.calibration.references import label_schema
 from monitor.config import Model
-from monitor.references import label_schema
 from monitor.topic_settings import Labels, Predictions
 
 PREDICTIONS, LABELS = "predictions", "labels"

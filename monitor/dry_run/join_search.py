@@ -13,7 +13,7 @@ from itertools import chain, count
 import numpy as np
 
 from consumers.decoding.topic import Reader, TopicDecoder
-from consumers.fetched import Fetched
+from consumers.kafka.fetched import Fetched
 from consumers.registry.client import Registry
 from core.bins import Floats, Ints
 from core.labels.join import Keys

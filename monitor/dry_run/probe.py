@@ -15,7 +15,7 @@ from consumers.decoding.json_payload import member, parsed
 from consumers.decoding.paths import HEADERS, KEY, VALUE, Path, escaped
 from consumers.decoding.payloads import Payloads
 from consumers.decoding.topic import Decoded, TopicDecoder
-from consumers.fetched import Fetched
+from consumers.kafka.fetched import Fetched
 from consumers.records import Fault, flat
 from consumers.registry.client import Registry
 from consumers.registry.framing import KEY_HEADER, VALUE_HEADER

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Message, TopicPartition
 
-from consumers.clients import Clients, Properties
-from consumers.cluster import PATIENCE_S, Cluster, offsets_at
-from consumers.fetched import Fetched
+from consumers.kafka.clients import Clients, Properties
+from consumers.kafka.cluster import PATIENCE_S, Cluster, offsets_at
+from consumers.kafka.fetched import Fetched
 from core.errors import InputError
 
 Ranges = Mapping[int, range]  # offsets, by partition

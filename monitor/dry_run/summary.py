@@ -11,7 +11,7 @@ from consumers.schema import BINARY, Schema, Source
 from core.bins import Ints
 from core.rows import UNKNOWN, Categories, Rows
 from core.times import iso_time
-from monitor.calibrator_store import now_ms
+from monitor.calibration.store import now_ms
 from monitor.dry_run.draft import LABELS, Draft
 from monitor.dry_run.probe import Probe
 from monitor.dry_run.report import Report, counted, length_of_time, tallied

@@ -16,7 +16,7 @@ from core.evaluation import Evaluation, Status, Withheld
 from core.labels.ledger import LabelTime
 from core.series import Series
 from core.window import Span
-from monitor.calibrator_store import now_ms
+from monitor.calibration.store import now_ms
 from monitor.custom.late import LateCustom
 from monitor.history.allowance import Allowance
 from monitor.history.backfill import Backfill

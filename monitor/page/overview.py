@@ -10,7 +10,7 @@ from core.durations import duration_ms
 from core.evaluation import Evaluation, Status
 from core.labels.diagnosis import Diagnosis, LabelStatus
 from core.metrics import HEADLINE
-from monitor.snapshot import Snapshot
+from monitor.running.snapshot import Snapshot
 
 _STALE_AFTER_S = 30
 _BEHIND_AFTER_S = 900

@@ -14,7 +14,7 @@ from monitor.page.assets import report_page
 from monitor.page.detail import detail
 from monitor.page.overview import overview
 from monitor.page.timeline import STRETCHES, Timeline, incidents
-from monitor.snapshot import Snapshot
+from monitor.running.snapshot import Snapshot
 
 _STRETCHES_IN_ALL = 3 * STRETCHES  # shared among versions and windows
 _LEAST_STRETCHES = 4

@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from functools import partial
 
-from consumers.clients import Properties
+from consumers.kafka.clients import Properties
 from core.durations import duration_ms
 from monitor.triggers.courier import Courier
 from monitor.triggers.incidents import Incidents

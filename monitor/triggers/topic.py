@@ -2,7 +2,7 @@
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 
-from consumers.clients import Clients, Properties
+from consumers.kafka.clients import Clients, Properties
 from monitor.triggers.courier import DeliveryError
 from monitor.triggers.events import CONTENT_TYPE, Event
 

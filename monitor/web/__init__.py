@@ -1,1 +1,1 @@
-"""What the running monitor answers over HTTP. `monitor.server` listens; docs/page.md lists the paths."""
+"""What the running monitor answers over HTTP. `monitor.web.server` listens; docs/page.md lists the paths."""

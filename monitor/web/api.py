@@ -14,7 +14,7 @@ from monitor.history.api import firings_document, history_document
 from monitor.page.detail import detail
 from monitor.page.overview import overview
 from monitor.page.timeline import Timeline, incidents
-from monitor.snapshot import Snapshot
+from monitor.running.snapshot import Snapshot
 from monitor.web.messages import Query, Refusal, parameters
 
 _SERIES = "model", "version", "window"

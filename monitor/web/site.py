@@ -11,11 +11,11 @@ from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 from core.errors import InputError
-from monitor.exposition import Exposition
 from monitor.history.database import HistoryError
 from monitor.page.assets import LIVE_POLICY, live_page, scripts
-from monitor.snapshot import Snapshot
+from monitor.running.snapshot import Snapshot
 from monitor.web.api import OF_PAST, OF_PRESENT, Asked
+from monitor.web.exposition import Exposition
 from monitor.web.messages import Refusal, Response, json_response
 from monitor.web.ration import Ration
 

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from consumers.files import read_rows
+from consumers.files.reading import read_rows
 from consumers.schema import Fields, Schema
 from core.rows import Rows
-from monitor.cli import main
+from monitor.cli.app import main
 from tests.causes.world import draw, in_country
 from tests.harness.browser import Tab, chromium
 from tests.kafka.events import assert_promtool_accepts, model, scrape_holding

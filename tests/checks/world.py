@@ -13,11 +13,11 @@ from core.labels.ledger import LabelTime
 from core.rows import UNKNOWN, Categories, Rows
 from core.series import Series
 from core.window import Span
+from monitor.calibration.learner import at_once
+from monitor.calibration.references import schema_of
+from monitor.calibration.supply import ReplaySupply
 from monitor.config import Model
-from monitor.learner import at_once
 from monitor.model import MonitoredModel
-from monitor.references import schema_of
-from monitor.supply import ReplaySupply
 from tests.simulation import START_MS
 
 MINUTE_MS = 60_000

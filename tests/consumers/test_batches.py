@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import pytest
 
-from consumers.seeker import Position
+from consumers.kafka.seeker import Position
 from consumers.share import share_of
 from consumers.workers.batch import Batch, UnreadableBatch, fingerprint, packed, unpacked
 from consumers.workers.member import Stretch

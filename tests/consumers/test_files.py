@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from consumers.files import classes_in, read_labels, read_rows
+from consumers.files.reading import classes_in, read_labels, read_rows
 from consumers.ids import hashed_ids
 from consumers.schema import BINARY, Fields, LabelFields, Schema
 from consumers.validation import Reason

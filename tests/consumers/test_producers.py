@@ -18,7 +18,7 @@ from consumers.decoding.presets import presets
 from consumers.ids import hashed_ids
 from consumers.validation import check
 from core.rows import NO_ID
-from monitor.references import schema_of
+from monitor.calibration.references import schema_of
 from tests.messages import RECORD_MS, config_of, decoded, faults, message
 
 NOON, NOON_MS = "2026-03-01T12:00:00Z", 1_772_366_400_000

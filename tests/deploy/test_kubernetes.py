@@ -6,7 +6,7 @@ import pytest
 import typer
 import yaml
 
-from monitor.cli import app
+from monitor.cli.app import app
 from monitor.config import load_config
 
 CONFIG_MAP, _, *WORKLOADS = yaml.safe_load_all((Path(__file__).parents[2] / "deploy/kubernetes.yaml").read_text())

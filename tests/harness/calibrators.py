@@ -3,7 +3,7 @@
 import numpy as np
 
 from core.spline_fit import fit_rows
-from monitor.calibrator_store import StoredCalibrator
+from monitor.calibration.store import StoredCalibrator
 
 CLASSES = ("0", "1")
 CALIBRATOR = fit_rows(np.linspace(0, 1, 40)[:, None], np.arange(40) % 2, CLASSES)

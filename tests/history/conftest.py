@@ -7,6 +7,9 @@ from core.engine import Relabelled
 from core.labels.ledger import LabelTime
 from core.rows import UNKNOWN, Categories, Rows
 from core.window import Span
+from monitor.calibration.learner import at_once
+from monitor.calibration.references import schema_of
+from monitor.calibration.supply import ReplaySupply
 from monitor.config import Model
 from monitor.history.allowance import Allowance
 from monitor.history.database import reading
@@ -14,10 +17,7 @@ from monitor.history.keeper import History
 from monitor.history.reader import Reader
 from monitor.history.selection import select
 from monitor.history.settings import HistorySettings
-from monitor.learner import at_once
 from monitor.model import MonitoredModel
-from monitor.references import schema_of
-from monitor.supply import ReplaySupply
 
 
 class Recording:

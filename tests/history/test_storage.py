@@ -21,7 +21,7 @@ from core.evaluation import Evaluation, Findings
 from core.labels.realized import Realized
 from core.series import Series
 from core.times import iso_time
-from monitor.cli_history import history
+from monitor.cli.history import history
 from monitor.history import api, writer
 from monitor.history.api import firings_document, history_document
 from monitor.history.changes import NewEvaluation, NewFiring, Source, expire

@@ -2,8 +2,8 @@ import signal
 
 import pytest
 
-from consumers.dead_letters import DeadLetters
-from consumers.fetched import Fetched
+from consumers.kafka.dead_letters import DeadLetters
+from consumers.kafka.fetched import Fetched
 from core.errors import InputError
 from tests.harness.monitor import Monitor
 from tests.kafka.events import draw_scores, messages, model, rejected, scrape_holding

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from monitor.calibrator_store import CalibratorStore
+from monitor.calibration.store import CalibratorStore
 from tests.harness.broker import deliver
 from tests.kafka.events import MINUTE, assert_estimates, assert_promtool_accepts, in_window, model
 from tests.oracles import binary_metrics

@@ -7,8 +7,8 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from consumers.bookmark import Bookmark
-from consumers.kafka import KafkaSource
+from consumers.kafka.bookmark import Bookmark
+from consumers.kafka.source import KafkaSource
 
 pytestmark = pytest.mark.kafka
 

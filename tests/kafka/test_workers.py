@@ -9,8 +9,8 @@ from contextlib import ExitStack, closing
 import pytest
 from msgspec import Raw, msgpack
 
-from consumers.bookmark import Bookmark
-from consumers.seeker import Position
+from consumers.kafka.bookmark import Bookmark
+from consumers.kafka.seeker import Position
 from consumers.workers.batch import Batch
 from consumers.workers.relayed import RelayedSource
 from tests.harness.broker import QUICK_FAILOVER

@@ -22,8 +22,8 @@ from core.plan import Plan
 from core.rows import NO_ID, UNKNOWN, Rows
 from core.series import Series
 from core.window import Span
-from monitor.joiner import Joiner
-from monitor.state import State
+from monitor.storage.joiner import Joiner
+from monitor.storage.state import State
 from tests.core.streams import column
 
 HOUR = 3_600_000

@@ -10,9 +10,9 @@ from scipy.stats import ks_2samp
 from benchmarks.bias import NO_LABELS, compare, true_metrics
 from core.rows import Rows
 from core.spline_fit import fit_rows
-from monitor.calibrator_store import CalibratorStore
-from monitor.learner import at_once
-from monitor.terminal import show_replay
+from monitor.calibration.learner import at_once
+from monitor.calibration.store import CalibratorStore
+from monitor.replay.terminal import show_replay
 from tests.harness.calibrators import draft
 from tests.simulation import START_MS, by_hour, draw_stream, labels_of, replay_of
 

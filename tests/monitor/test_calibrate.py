@@ -14,9 +14,9 @@ from typer.testing import CliRunner
 
 from consumers.schema import Fields, Schema
 from core.errors import InputError
-from monitor.calibrator_store import CalibratorStore
-from monitor.cli_calibrate import calibrate, calibrators
-from monitor.references import read_reference
+from monitor.calibration.references import read_reference
+from monitor.calibration.store import CalibratorStore
+from monitor.cli.calibrate import calibrate, calibrators
 
 APP = typer.Typer()
 APP.command()(calibrate)
@@ -132,8 +132,8 @@ def test_a_typo_is_not_a_negative():
 
 
 def test_a_huge_reference_is_sampled_evenly_and_a_small_version_kept_whole(monkeypatch):
-    monkeypatch.setattr("monitor.references.MOST_ROWS", 1000)
-    monkeypatch.setattr("consumers.tables.BATCH_ROWS", 200)
+    monkeypatch.setattr("monitor.calibration.references.MOST_ROWS", 1000)
+    monkeypatch.setattr("consumers.files.tables.BATCH_ROWS", 200)
     TABLE.sort_values("score").assign(version=["small"] * 100 + ["large"] * 2900).to_parquet("huge.parquet")
     small, large = read_reference(Path("huge.parquet"), Schema(Fields()))
     assert len(small.rows) == 100 and 600 < len(large.rows) <= 900
@@ -161,6 +161,6 @@ def test_a_reference_must_be_on_the_models_scale(scale, scores):
 
 def test_a_refusal_early_in_a_large_file_ends_the_process():
     Path("large.csv").write_text("score,label\nhigh,1\n" + "0.5000000000000000000000000000,1\n" * 600_000)
-    command = [sys.executable, "-c", "from monitor.cli import main; main()", "calibrate", "large.csv", "--dry-run"]
+    command = [sys.executable, "-c", "from monitor.cli.app import main; main()", "calibrate", "large.csv", "--dry-run"]
     refusal = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert refusal.returncode == 2 and "row 1: score is 'high'" in refusal.stderr

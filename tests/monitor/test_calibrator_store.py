@@ -11,10 +11,10 @@ import fsspec
 import pytest
 from fsspec.implementations.local import LocalFileSystem
 
-from consumers.embedded import EmbeddedBroker
+from consumers.kafka.embedded import EmbeddedBroker
 from core.errors import InputError
-from monitor.calibrator_store import CalibratorStore, StoreError, UnusableFileError, now_ms
-from monitor.store_files import StoreFiles
+from monitor.calibration.store import CalibratorStore, StoreError, UnusableFileError, now_ms
+from monitor.calibration.store_files import StoreFiles
 from tests.harness.calibrators import CALIBRATOR, draft
 from tests.harness.monitor import Monitor
 from tests.harness.s3 import S3Server

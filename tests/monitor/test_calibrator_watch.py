@@ -6,8 +6,8 @@ import pytest
 from fsspec.implementations.local import LocalFileSystem
 
 from core.errors import InputError
-from monitor.calibrator_store import CalibratorStore
-from monitor.calibrator_watch import CalibratorWatch
+from monitor.calibration.store import CalibratorStore
+from monitor.calibration.watch import CalibratorWatch
 from tests.harness.calibrators import CALIBRATOR, CLASSES, draft
 
 

@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from core.errors import InputError
+from monitor.calibration.references import schema_of
 from monitor.config import build_config, load_config
-from monitor.references import schema_of
 from tests.harness.monitor import COMMAND
 
 MODEL = '[models.fraud]\npredictions.topic = "scores"\n'
@@ -77,7 +77,7 @@ def test_the_command_fails_with_one_line(path, text, cause):
 def test_the_command_line_loads_no_heavy_library():
     probe = "import sys, monitor.cli; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", probe], text=True).split())
-    assert "monitor.cli" in loaded
+    assert "monitor.cli.app" in loaded
     assert not loaded & {"numpy", "sklearn", "pyarrow", "duckdb", "confluent_kafka"}
 
 

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from consumers.decoding.json_payload import JsonPayloads
-from consumers.kafka import Progress
+from consumers.kafka.seeker import Position
+from consumers.kafka.source import Progress
 from consumers.registry.client import Registry, RegistryUnavailable
-from consumers.seeker import Position
 from core.labels.join import Index
 from core.labels.rejoin import keys_of
+from monitor.calibration.references import schema_of
 from monitor.decoders import Decoders
-from monitor.feed import feeds_of
-from monitor.references import schema_of
+from monitor.running.feed import feeds_of
 from tests.harness.registry import local_registry
 from tests.messages import RECORD_MS, batch, config_of, message
 

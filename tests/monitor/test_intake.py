@@ -1,6 +1,6 @@
 import pytest
 
-from monitor.intake import may_wait
+from monitor.running.intake import may_wait
 
 A0, A1, B0 = ("a", 0), ("a", 1), ("b", 0)
 

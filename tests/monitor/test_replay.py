@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from monitor import estimate
-from monitor.cli import main
+from monitor.cli.app import main
 
 RNG = np.random.default_rng(0)
 START, MINUTE = pd.Timestamp("2026-01-01", tz="UTC"), pd.Timedelta(minutes=1)
@@ -133,7 +133,7 @@ def test_files_past_memory_in_any_order_give_the_same_evaluations(replay, monkey
     labels.to_parquet("labels.parquet")
     in_memory = replay(options, rows)
 
-    monkeypatch.setattr("monitor.spill.HELD_BYTES", 800)
+    monkeypatch.setattr("monitor.replay.spill.HELD_BYTES", 800)
     for module in "csv_table", "tables":
         monkeypatch.setattr(f"consumers.{module}.BATCH_ROWS", 16)
     labels.sample(frac=1, random_state=0).to_parquet("labels.parquet")
@@ -146,7 +146,7 @@ def test_files_past_memory_in_any_order_give_the_same_evaluations(replay, monkey
 
 
 def test_an_id_that_too_many_rows_share_is_refused(replay, monkeypatch, capsys):
-    monkeypatch.setattr("monitor.recording.MOST_WITH_ONE_ID", 100)
+    monkeypatch.setattr("monitor.replay.recording.MOST_WITH_ONE_ID", 100)
     PREDICTIONS[:1].assign(id=0, label=1).to_csv("labels.csv")
     with pytest.raises(SystemExit, match="2"):
         replay("--assume-calibrated --labels labels.csv", PREDICTIONS.assign(id=0))

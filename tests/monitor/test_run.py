@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from consumers.embedded import EmbeddedBroker
+from consumers.kafka.embedded import EmbeddedBroker
 from tests.harness.monitor import COMMAND, Monitor, http_get
 from tests.harness.process import accepts_connections, free_address
 

@@ -10,13 +10,13 @@ import pytest
 
 from core.labels.join import Labels
 from core.rows import UNKNOWN, Rows
-from monitor.committer import Committer
 from monitor.config import build_config
 from monitor.history.keeper import History
-from monitor.saved import SavedModel
-from monitor.service import Service
-from monitor.slots import Slots
-from monitor.state import State
+from monitor.running.service import Service
+from monitor.storage.committer import Committer
+from monitor.storage.saved import SavedModel
+from monitor.storage.slots import Slots
+from monitor.storage.state import State
 from tests.triggers.readings import reading
 
 HOUR, START = 3_600_000, 1_700_000_000_000 // 86_400_000 * 86_400_000

@@ -12,9 +12,9 @@ from core.errors import InputError
 from core.evaluation import Evaluation, Status, Withheld
 from core.series import Series
 from monitor import estimate
-from monitor.health import Sample
-from monitor.server import serving
-from monitor.snapshot import Snapshot
+from monitor.running.health import Sample
+from monitor.running.snapshot import Snapshot
+from monitor.web.server import serving
 from tests.harness.monitor import Scrape, http_get
 
 FINDINGS = estimate([0.9, 0.6, 0.2], assume_calibrated=True, best_threshold_for="f1")

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from core.errors import InputError
-from monitor import spill
-from monitor.spill import Cursor, Sorter, Tape, packed
+from monitor.replay import spill
+from monitor.replay.spill import Cursor, Sorter, Tape, packed
 
 
 @pytest.fixture(autouse=True)

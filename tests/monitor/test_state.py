@@ -10,14 +10,14 @@ import duckdb
 import pytest
 
 from core.errors import InputError
-from monitor import state as state_module
-from monitor.backup import BackupDesk, back_up
-from monitor.slots import MEANING, Slots
-from monitor.state import FILE, State
+from monitor.storage import state as state_module
+from monitor.storage.backup import BackupDesk, back_up
+from monitor.storage.slots import MEANING, Slots
+from monitor.storage.state import FILE, State
 
 CRASH = """
 import os, pathlib, sys
-from monitor.state import State
+from monitor.storage.state import State
 state = State(pathlib.Path(sys.argv[1]))
 state.commit(lambda: state.write({"a": {"part": b"committed"}}))
 state.commit(lambda: (state.write({"a": {"part": b"half done"}}), os._exit(9)))

@@ -8,10 +8,10 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from consumers.embedded import EmbeddedBroker
-from monitor import board, live
+from consumers.kafka.embedded import EmbeddedBroker
 from monitor.config import build_config
-from monitor.service import Service
+from monitor.running import board, live
+from monitor.running.service import Service
 from tests.harness.process import free_address
 from tests.triggers.receiver import Receiver, wait_until
 

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from consumers.embedded import EmbeddedBroker
+from consumers.kafka.embedded import EmbeddedBroker
 from monitor.config import build_config
 from monitor.history.database import reading
 from monitor.history.reader import Reader
 from monitor.history.selection import select
-from monitor.replay import Replay
+from monitor.replay.driver import Replay
 from tests.harness.monitor import Monitor
 
 

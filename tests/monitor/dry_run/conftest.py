@@ -7,7 +7,7 @@ import pytest
 import tomli_w
 from confluent_kafka import Producer
 
-from consumers.embedded import EmbeddedBroker
+from consumers.kafka.embedded import EmbeddedBroker
 from monitor.config import load_config
 from monitor.dry_run.command import dry_run
 from monitor.dry_run.sampling import Limits

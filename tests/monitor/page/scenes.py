@@ -14,9 +14,9 @@ from monitor.history.changes import NewEvaluation, NewFiring, NewRealized, Sourc
 from monitor.history.settings import HistorySettings
 from monitor.history.writer import HistoryWriter
 from monitor.page.report import Report
-from monitor.replay import Replay
-from monitor.server import serving
-from monitor.snapshot import Snapshot
+from monitor.replay.driver import Replay
+from monitor.running.snapshot import Snapshot
+from monitor.web.server import serving
 
 AWKWARD = "=1+1 \"q\" 'r' </script><!-- <img src=x onerror=alert(1)> <b>b</b> &amp; %{x} $y$\nline#2"
 START = pd.Timestamp("2026-03-02", tz="UTC")

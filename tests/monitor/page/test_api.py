@@ -14,9 +14,9 @@ from urllib.parse import urlencode
 
 import pytest
 
-from monitor.server import serving
-from monitor.snapshot import Snapshot
+from monitor.running.snapshot import Snapshot
 from monitor.web import api, site
+from monitor.web.server import serving
 from tests.monitor.page.scenes import AWKWARD, replayed, served
 
 SERIES = {"model": AWKWARD, "version": AWKWARD, "window": "1h"}

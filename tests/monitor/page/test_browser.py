@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 import pytest
 from playwright.sync_api import expect
 
-from monitor.health import Sample
+from monitor.running.health import Sample
 from tests.harness.browser import Tab, chromium, plotted, point_at
 from tests.harness.monitor import COMMAND
 from tests.monitor.page.scenes import AWKWARD, multiclass, rare, replayed, served, snapshot_of

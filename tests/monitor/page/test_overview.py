@@ -8,9 +8,9 @@ from core.checks.reading import CheckState, Reading
 from core.evaluation import Evaluation, Status, Withheld
 from core.labels.diagnosis import Diagnosis, LabelStatus
 from core.series import Series
-from monitor.health import Sample
 from monitor.page.overview import overview
-from monitor.snapshot import Snapshot
+from monitor.running.health import Sample
+from monitor.running.snapshot import Snapshot
 
 WELL = Evaluation("m", Series("1"), "5m", 0, 100)
 EMPTY = replace(WELL, predictions=0, withheld=Withheld(Status.NO_DATA, "empty"))

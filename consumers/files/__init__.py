@@ -1,0 +1,1 @@
+"""Predictions, labels and references from files and folders."""

@@ -1,0 +1,1 @@
+"""References, the calibrator store, and which calibrator serves which model version."""

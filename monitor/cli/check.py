@@ -1,0 +1,58 @@
+"""The `check` command. It imports its work when it runs, so that --help and a bad configuration are quick."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Context, Exit, Option
+
+from core.errors import InputError
+from monitor.cli import options
+from monitor.config import build_config, load_config
+
+
+def check(
+    context: Context,
+    config: Annotated[Path | None, Argument(help="A TOML file. For one model, the options can stand in.")] = None,
+    brokers: Annotated[str | None, Option(metavar="HOST:PORT", help="Kafka's bootstrap servers.")] = None,
+    topic: Annotated[str | None, Option(help="The topic of predictions.")] = None,
+    reference: options.Reference = None,
+    assume_calibrated: options.AssumeCalibrated = False,
+    model: Annotated[str | None, Option(help="Only this one of the file's models; or its name.")] = None,
+    threshold: options.Threshold = None,
+    positive: options.Positive = None,
+    score: options.Score = None,
+    preset: options.Preset = None,
+    windows: options.Windows = None,
+    segments: options.Segments = None,
+    features: options.Features = None,
+    labels_topic: Annotated[str | None, Option(help="The topic of labels.")] = None,
+    sampling: options.Sampling = None,
+    maturity: options.Maturity = None,
+    positives_only: options.PositivesOnly = False,
+    timezone: options.Timezone = None,
+    records: Annotated[int, Option(min=1, max=100_000, help="How many of each topic's newest to sample.")] = 1000,
+    search: Annotated[int, Option(min=1, help="The most records to search for the labels' predictions.")] = 2_000_000,
+    seconds: Annotated[float, Option(min=0.1, help="The longest that each sample, and each search, may take.")] = 20,
+) -> None:
+    """Sample the topics and say what `run` would make of them. Commits, stores and sends nothing.
+
+    Exits with 0 if `run` would work, 1 if it finds a problem, and 2 for a bad configuration.
+    """
+    flags = options.model_settings(context.params)
+    if config and (flags or brokers):
+        raise InputError(
+            f"with {config}, only --model, --records, --search and --seconds may be given; set the rest in the file"
+        )
+    if not (config or (brokers and topic)):
+        raise InputError("give a configuration file, or --brokers and --topic")
+    document = {} if config else {"kafka": {"bootstrap.servers": brokers}, "models": {model or topic: flags}}
+    loaded = load_config(config) if config else build_config(document)
+    loaded = loaded.only([model]) if model else loaded
+    from monitor.dry_run.command import dry_run
+    from monitor.dry_run.sampling import Limits
+
+    logging.getLogger("consumers").setLevel(logging.ERROR)  # the report says it all, in a dry run's terms
+    logging.getLogger("monitor").setLevel(logging.WARNING)
+    if not dry_run(loaded, Limits(records, search, seconds), document):
+        raise Exit(1)

@@ -1,0 +1,1 @@
+"""The running monitor: from topics to a snapshot of gauges."""

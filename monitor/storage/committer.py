@@ -1,0 +1,117 @@
+"""Commits the models' state in the background, one commit at a time, so that reading goes on meanwhile."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import partial
+
+from consumers.kafka.source import KafkaSource
+from monitor.running.health import Sample, committed_counters
+from monitor.running.live import LiveModel
+from monitor.storage.joiner import Joined
+from monitor.storage.saved import SavedModel
+from monitor.storage.state import Parts, State
+
+_SHARE_OF_TIME = 0.08  # at most, unless the join's buffer is full
+_AT_LEAST_EVERY_S = 30.0
+
+Barrier = Callable[[], Callable[[], None]]  # gives a call that waits until what is under way elsewhere is stored
+
+
+class Committer:
+    def __init__(
+        self, state: State, source: KafkaSource, saved: Sequence[SavedModel], barriers: Sequence[Barrier]
+    ) -> None:
+        self._state, self._source, self._barriers = state, source, barriers
+        self._saved = {each.live: each for each in saved}
+        self._models = list(self._saved)
+        self._thread, self._giving_up = ThreadPoolExecutor(1, "commit"), threading.Event()
+        self._running: Future[dict[LiveModel, Joined]] | None = None
+        self._counters_to_be: dict[LiveModel, list[Sample]] = {}
+        self.counters: dict[LiveModel, list[Sample]] = {}  # as committed
+        self._rests_until_s = self._all_committed_s = time.monotonic()
+
+    def step(self, patience_s: float = 0.0) -> None:
+        """Take in a commit that has ended, and start one if it is due. A quick one is waited for."""
+        is_urgent = bool(self._source.rewound) or any(live.is_join_due for live in self._models)
+        if self._running and not ((is_urgent or self._running.done()) and self._finish()):
+            return
+        if self._source.rewound or time.monotonic() - self._all_committed_s > _AT_LEAST_EVERY_S:
+            self._all_committed_s = time.monotonic()
+            self._start(self._models)
+        elif (
+            is_urgent
+            or time.monotonic() >= self._rests_until_s
+            or any(live.outbox.awaits_commit for live in self._models)
+        ):
+            self._start([live for live in self._models if live.has_unsaved])
+        if self._running and wait([self._running], patience_s).done:
+            self._finish()
+
+    def commit_all(self, first: Callable[[], None] = lambda: None) -> None:
+        """Returns when it is done, or has failed and is being tried again. `first` is more work for that commit."""
+        if self._finish():
+            self._start(self._models, first)
+            self._finish()
+            self._rests_until_s = time.monotonic()  # a first commit is slow, and says nothing of the next
+
+    def commit_last(self) -> None:
+        """One more try. If it fails, the next run reads those records again."""
+        self._giving_up.set()
+        wait(filter(None, [self._running]))
+        self.commit_all()
+        wait(filter(None, [self._running]))
+        self._finish()
+
+    def close(self) -> None:
+        self._giving_up.set()
+        self._thread.shutdown()
+
+    def _finish(self) -> bool:
+        """Wait for the commit under way, unless it is failing. Returns whether none is left."""
+        if self._running is None:
+            return True
+        while not wait([self._running], 0 if self._state.fault else 0.1).done:
+            if self._state.fault:
+                return False
+        joined, self._running = self._running.result(), None
+        for live in self._counters_to_be:
+            live.committed(joined.get(live))
+        self.counters |= self._counters_to_be
+        return True
+
+    def _start(self, models: Sequence[LiveModel], first: Callable[[], None] = lambda: None) -> None:
+        if models:
+            started_s = time.monotonic()
+            parts = {key: of_key for live in models for key, of_key in self._saved[live].stored(self._source).items()}
+            jobs = {live: job for live in models if (job := live.begin_join())}
+            self._counters_to_be = {live: list(committed_counters(live)) for live in models}
+            self._source.rewound.clear()
+            work, waits = partial(self._work, first, parts, jobs), [barrier() for barrier in self._barriers]
+            self._running = self._thread.submit(self._commit, work, waits, time.monotonic() - started_s)
+
+    def _commit(
+        self, work: Callable[[], dict[LiveModel, Joined]], waits: list[Callable[[], None]], spent_s: float
+    ) -> dict[LiveModel, Joined]:
+        for until_stored in waits:
+            until_stored()
+        started_s = time.monotonic() - spent_s
+        joined = self._state.commit(work, self._reopen, self._giving_up)
+        self._rests_until_s = started_s + min((time.monotonic() - started_s) / _SHARE_OF_TIME, _AT_LEAST_EVERY_S)
+        return joined
+
+    def _work(
+        self, first: Callable[[], None], parts: dict[str, Parts], jobs: dict[LiveModel, Callable[[], Joined]]
+    ) -> dict[LiveModel, Joined]:
+        first()
+        joined = {live: job() for live, job in jobs.items()}
+        for live, outcome in joined.items():
+            key = self._saved[live].key
+            parts = parts | {key: {**parts[key], **outcome.stored()}}
+        self._state.write(parts)
+        return joined
+
+    def _reopen(self) -> None:
+        for saved in self._saved.values():
+            saved.open_tables()

@@ -1,0 +1,119 @@
+"""A running monitor's label join. It runs within each commit, so what it has taken in is never half stored.
+
+`begin` and `finish` belong to the reading thread, and the job between them to the committing one. The job's changes
+reach the engine only after that commit, so they are stored with it, and `restore` applies them.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+from duckdb import DuckDBPyConnection
+
+from core.durations import LONG_AGO_MS
+from core.engine import Engine, Placed, Relabelled
+from core.labels.join import Labels
+from core.labels.ledger import LabelTime
+from core.labels.rejoin import Held, News, rejoin
+from core.rows import UNKNOWN, Rows
+from monitor.storage.held import HeldStore
+
+_MOST_PENDING = 600_000
+_MOST_EARLY = 300_000
+_EXPIRIES_PER_HORIZON = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Joined:
+    """All that the join knows after a job, besides what is held."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    time: LabelTime = field(default_factory=lambda: LabelTime(LONG_AGO_MS))
+    early: Labels = field(default_factory=Labels.empty)  # read while catching up, and not due yet
+    changes: Relabelled | None = None
+
+    def stored(self) -> dict[str, bytes]:
+        summary = json.dumps({"counts": self.counts, "time": self.time}).encode()
+        changes = {"join/changes": self.changes.to_bytes()} if self.changes else {}
+        return {"join": summary, "join/early": self.early.to_bytes(), **changes}
+
+
+class Joiner:
+    def __init__(self, engine: Engine, segments: tuple[str, ...], max_held: int) -> None:
+        self._engine, self._segments, self._max_held = engine, segments, max_held
+        self.joined = Joined()
+        self._predictions: list[tuple[Rows, Placed]] = []
+        self._labels: list[Labels] = []
+        self._pending = 0
+
+    def open(self, database: DuckDBPyConnection, key: str) -> None:
+        self.store = HeldStore(database, key, self._engine.layout, self._segments)
+        self._expired_until_ms = LONG_AGO_MS
+
+    def add_predictions(self, rows: Rows, placed: Placed) -> None:
+        self._predictions.append((rows, placed))
+        self._pending += rows.scores.size
+
+    def add_labels(self, labels: Labels) -> None:
+        self._labels.append(labels)
+        self._pending += len(labels)
+
+    @property
+    def is_full(self) -> bool:
+        return self._pending > _MOST_PENDING
+
+    @property
+    def is_far_ahead(self) -> bool:
+        return len(self.joined.early) > _MOST_EARLY
+
+    def begin(self, until_ms: float, all_read_ms: int) -> Callable[[], Joined]:
+        """Labels that arrived after `until_ms` wait. Every one that arrived by `all_read_ms` has been added."""
+        job = partial(self._join, self._predictions, self._labels, until_ms, all_read_ms)
+        self._predictions, self._labels, self._pending = [], [], 0
+        return job
+
+    def finish(self, joined: Joined) -> None:
+        if joined.changes:
+            self._engine.relabel(joined.changes)
+        self.joined = replace(joined, changes=None)
+
+    def restore(self, parts: dict[str, bytes]) -> None:
+        if "join" in parts:
+            summary, early = json.loads(parts["join"]), Labels.from_bytes(parts["join/early"])
+            changes = Relabelled.from_bytes(parts["join/changes"]) if "join/changes" in parts else None
+            self.finish(Joined(Counter(summary["counts"]), LabelTime(*summary["time"]), early, changes))
+        elif any(version.ledger.periods for version in self._engine.versions.values()):
+            # The label topic is new. Earlier rows were not held, so their periods can never mature.
+            self.joined = Joined(time=LabelTime(self._engine.now_ms or LONG_AGO_MS, self._engine.series.newest_ms + 1))
+
+    def _join(self, added: list[tuple[Rows, Placed]], read: list[Labels], until_ms: float, all_read_ms: int) -> Joined:
+        before, counts, changes = self.joined, self.joined.counts.copy(), None
+        predictions = Held.joined([self.store.nothing, *(Held.of(*each) for each in added)])
+        counts["without_id"] += sum(len(rows) for rows, _ in added) - len(predictions)
+        labels = Labels.joined([before.early, *read])
+        early, labels = labels[labels.times_ms > until_ms], labels[labels.times_ms <= until_ms]
+        withdrawn = int(np.count_nonzero(labels.values == UNKNOWN))
+        counts.update(received=len(labels) - withdrawn, withdrawn=withdrawn)
+        if len(predictions) or len(labels):
+            news = News(predictions, labels)
+            old, old_labels = self.store.fetch(news)
+            rejoined = rejoin(news, old, predictions, old_labels, labels, self._engine.policy.horizon_ms)
+            self.store.write(rejoined.predictions, rejoined.labels)
+            counts.update(rejoined.counts)
+            changes = rejoined.changes
+        time = before.time._replace(now_ms=max(before.time.now_ms, all_read_ms))
+        return Joined(counts, self._expire(time, counts), early, changes)
+
+    def _expire(self, time: LabelTime, counts: Counter[str]) -> LabelTime:
+        horizon_ms, store = self._engine.policy.horizon_ms, self.store
+        if (before_ms := time.now_ms - horizon_ms) > self._expired_until_ms + horizon_ms // _EXPIRIES_PER_HORIZON:
+            self._expired_until_ms = before_ms
+            counts.update(expired=store.drop_predictions(before_ms), unmatched=store.drop_labels(before_ms))
+        counts.update(unmatched=store.trim_labels(self._max_held))
+        if (fitting_ms := store.time_to_fit(self._max_held)) is None:
+            return time
+        counts.update(evicted=store.drop_predictions(fitting_ms))
+        return time._replace(held_from_ms=max(fitting_ms, time.held_from_ms or fitting_ms))

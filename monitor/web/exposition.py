@@ -1,0 +1,125 @@
+"""A snapshot as Prometheus text. A number that is not known has no line.
+
+prometheus-client formats the monitor's health. Evaluations can make 150,000 samples, which would take it seconds on
+every scrape, so each one's lines are written here, once.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from weakref import WeakKeyDictionary
+
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.metrics_core import Metric as Family
+
+from core.evaluation import Evaluation
+from core.metrics import metrics_for
+from monitor.running.health import HELP, Sample
+
+_MOST_CLASSES_IN_CONFUSION = 20
+_ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", '"': r"\""})
+_BOUNDS = {"": "Estimated {}.", "_lower": "Lower 95% bound of the {}.", "_upper": "Upper 95% bound of the {}."}
+_METRICS = metrics_for(2, [[0, 0], [0, 0]])
+_HELP = {
+    "window_predictions": "Predictions in the window.",
+    "status": "Always 1. The status label says whether there is an estimate, or why not.",
+    "estimated_confusion": "Expected number of predictions of each actual and predicted class.",
+    "best_threshold": "The threshold that is expected to maximise this metric.",
+    "best_threshold_value": "The metric's expected value at that threshold.",
+    "score_drift": "Kolmogorov-Smirnov distance between the window's scores and the reference's.",
+    "concept_drift": "Whether recent labels show that the chance of a label, given its score, has changed.",
+    "labelled_ratio": "Share of the window's predictions that have a label.",
+    "realized_end_timestamp_seconds": "The end of the window that the realized gauges describe.",
+    "realized_labelled_ratio": "Share of that window's predictions that have a label.",
+    "calibration_error": "Mean gap between calibrated score and outcome in that window, by decile.",
+    "estimate_gap": "The metric that the calibrator then in force expected of that window, less the realized one.",
+    "feature_drift": "Jensen-Shannon distance between the feature's values in the window and in the reference.",
+    "feature_missing_ratio": "Share of the window's predictions that lack the feature.",
+    "feature_unseen_ratio": "Share whose value is a text that the reference lacks, or a number outside its range.",
+    **{f"realized_{name}": f"Realized {metric.description}." for name, metric in _METRICS.items()},
+    **{
+        f"estimated_{name}{suffix}": text.format(metric.description)
+        for name, metric in _METRICS.items()
+        for suffix, text in _BOUNDS.items()
+    },
+}
+
+
+class Exposition:
+    def __init__(self) -> None:
+        self._lines: WeakKeyDictionary[Evaluation, list[tuple[str, str]]] = WeakKeyDictionary()
+        self._samples: Sequence[Sample] = ()
+        self._registry = CollectorRegistry(auto_describe=False)
+        self._registry.register(self)
+        ProcessCollector(registry=self._registry)
+
+    def render(self, evaluations: Sequence[Evaluation], samples: Sequence[Sample]) -> bytes:
+        families: defaultdict[str, list[str]] = defaultdict(list)
+        for evaluation in evaluations:
+            if evaluation not in self._lines:
+                self._lines[evaluation] = list(_lines(evaluation))
+            for family, line in self._lines[evaluation]:
+                families[family].append(line)
+        self._samples = samples
+        text = "".join(_heading(family) + "".join(lines) for family, lines in families.items())
+        return text.encode() + generate_latest(self._registry)
+
+    def collect(self) -> list[Family]:
+        families: dict[str, Family] = {}
+        for name, labels, value in self._samples:
+            if name not in families:
+                kind = "counter" if name.endswith("_total") else "gauge"
+                families[name] = Family(name.removesuffix("_total"), HELP[name], kind)
+            families[name].add_sample(name, labels, float(value))
+        return list(families.values())
+
+
+def _heading(family: str) -> str:
+    text = _HELP.get(family.removeprefix("cbpe_").removeprefix("segment_"), "A custom metric, or a 95% bound of one.")
+    return f"# HELP {family} {text}\n# TYPE {family} gauge\n"
+
+
+def _lines(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
+    version, segment, value = evaluation.series
+    prefix = "cbpe_segment_" if segment else "cbpe_"
+    labels = f"model={_quoted(evaluation.model)},version={_quoted(version)},window={_quoted(evaluation.window)}"
+    labels += f",segment={_quoted(segment)},value={_quoted(value)}" if segment else ""
+    for name, more_labels, number in _numbers(evaluation):
+        yield prefix + name, f"{prefix}{name}{{{labels}{more_labels}}} {number!r}\n"
+
+
+def _numbers(evaluation: Evaluation) -> Iterator[tuple[str, str, float]]:
+    found = evaluation.findings
+    yield "window_predictions", "", evaluation.predictions
+    yield "status", f',status="{evaluation.status}"', 1
+    for name, estimate in found.estimated.items():
+        for suffix, number in zip(_BOUNDS, estimate, strict=True):
+            yield f"estimated_{name}{suffix}", "", number
+    for name, best in found.best_thresholds.items():
+        yield "best_threshold", f',metric="{name}"', best.threshold
+        yield "best_threshold_value", f',metric="{name}"', best.value
+    if not evaluation.series.segment and len(found.confusion) <= _MOST_CLASSES_IN_CONFUSION:
+        for actual, row in found.confusion.items():
+            for predicted, number in row.items():
+                yield "estimated_confusion", f",actual={_quoted(actual)},predicted={_quoted(predicted)}", number
+    yield from _of_labels(evaluation)
+    for feature, health in evaluation.features.items():
+        known = {"drift": health.drift, "missing_ratio": health.missing, "unseen_ratio": health.unseen}
+        yield from ((f"feature_{n}", f",feature={_quoted(feature)}", v) for n, v in known.items() if v is not None)
+
+
+def _of_labels(evaluation: Evaluation) -> Iterator[tuple[str, str, float]]:
+    known = {"score_drift": evaluation.score_drift, "concept_drift": evaluation.concept_drift}
+    known["labelled_ratio"] = evaluation.labelled_share
+    if realized := evaluation.latest_realized:
+        known |= {f"realized_{name}": value for name, value in realized.metrics.items()}
+        known |= {
+            "realized_end_timestamp_seconds": realized.end_ms / 1000,
+            "calibration_error": realized.calibration_error,
+        }
+        known["realized_labelled_ratio"] = realized.labelled_share
+        yield from (("estimate_gap", f',metric="{name}"', gap) for name, gap in realized.gaps.items())
+    yield from ((name, "", float(number)) for name, number in known.items() if number is not None)
+
+
+def _quoted(text: str) -> str:
+    return f'"{text.translate(_ESCAPES)}"'
