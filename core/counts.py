@@ -76,6 +76,9 @@ class Counts:
         keys = np.insert(large.keys, place[new], small.keys[new])
         return Counts(keys, np.insert(values, place[new], small.values[:, new], axis=1))
 
+    def equals(self, other: "Counts") -> bool:
+        return np.array_equal(self.keys, other.keys) and np.array_equal(self.values, other.values)
+
     def where(self, kept: Mask) -> "Counts":
         return self if kept.all() else Counts(self.keys[kept], self.values[:, kept])
 

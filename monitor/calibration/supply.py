@@ -50,7 +50,7 @@ class Supply:
         """That of the version's calibrator. If it is the model's own file, it has the fields that are named now."""
         stored, own = self.get(version), self._summaries.get(version)
         found = stored.reference if stored else None
-        return own if own and found and (own is found or own.counts.pack() == found.counts.pack()) else found
+        return own if own and found and own.counts.equals(found.counts) else found
 
     def wait_for(self, versions: Sequence[str]) -> None:
         """Rows of these versions are about to have their features counted, in the bins of their references."""
