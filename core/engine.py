@@ -229,6 +229,8 @@ class Engine:
             self._queue(entries, sign, self.expects_labels and not position)
 
     def _queue(self, entries: _Entries, sign: int, is_for_ledgers: bool) -> None:
+        if not len(entries[0]):
+            return
         self._pending[sign, is_for_ledgers].append(entries)
         self._pending_keys += len(entries[0])
         if self._pending_keys > _MOST_PENDING_KEYS:
