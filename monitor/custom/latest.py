@@ -48,6 +48,7 @@ class _Slot:
 class LatestCustom:
     def __init__(self, metrics: CustomMetrics) -> None:
         self._metrics = metrics
+        self.may_wait = True  # a moment for a quick function, so that its gauge is of the same rows as the others
         self._slots: dict[tuple[Series, str], dict[tuple[Custom, str], _Slot]] = {}
 
     def mark(self, series: Series, window: str) -> object:
@@ -82,7 +83,7 @@ class LatestCustom:
             lane = custom.runner.segments if made.series.segment else custom.runner.versions
             is_first = lane.idle.is_set()
             lane.add(slot, lambda: setattr(slot, "answer", (question, work())))
-            if is_first and not made.series.segment:
+            if self.may_wait and is_first and not made.series.segment:
                 custom.runner.wait_briefly()
         if (answer := slot.answer) is None:
             return _NOT_YET

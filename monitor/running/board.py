@@ -69,6 +69,8 @@ class Board:
         return found
 
     def refresh(self, is_busy: bool) -> None:
+        for live in self._models:
+            live.custom.may_wait = not is_busy
         inputs = dict(pair for live in self._models for pair in self._inputs_of(live))
         self._made = {key: made for key, made in self._made.items() if key in inputs}
         made_s = {key: made.at_s for key, made in self._made.items() if made.inputs != inputs[key]}

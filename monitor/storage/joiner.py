@@ -21,7 +21,7 @@ from core.labels.rejoin import Held, News, rejoin
 from core.rows import UNKNOWN, Rows
 from monitor.storage.held import HeldStore
 
-_MOST_PENDING = 600_000
+_MOST_PENDING = 750_000
 _MOST_EARLY = 300_000
 _EXPIRIES_PER_HORIZON = 500
 
