@@ -13,6 +13,7 @@ PARTS = [
     "features",
     "latency",
     "scale",
+    "models",
     "labels",
     "estimate",
     "replay",
