@@ -8,6 +8,7 @@ from benchmarks.running import QUICK_HELP
 
 PARTS = [
     "ingest",
+    "alerts",
     "formats",
     "workers",
     "features",
@@ -15,10 +16,12 @@ PARTS = [
     "scale",
     "models",
     "labels",
+    "restart",
     "estimate",
     "replay",
     "calibration",
     "bias",
+    "paging",
     "causes",
     "xray",
 ]
