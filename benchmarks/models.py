@@ -7,9 +7,9 @@ from tempfile import mkdtemp
 import numpy as np
 
 from benchmarks.running import peak_memory_mb, run_part, show, timed
-from benchmarks.traffic import draw_scores
-from tests.harness.broker import Broker
-from tests.harness.monitor import Monitor
+from benchmarks.traffic import FAST_PRODUCER, draw_scores
+from tests.harness.broker import Broker, deliver
+from tests.harness.monitor import Monitor, Scrape
 
 ROWS, IDLE_S = 300, 8
 CPU = "process_cpu_seconds_total"
@@ -20,10 +20,14 @@ def watch(broker: Broker, folder: Path, count: int) -> None:
     settings = {"assume_calibrated": True, "predictions": {"topic": topic, "route": "model"}}
     models = {f"m{number}": settings for number in range(count)}
     print(f" {count:,} of them, each with three windows and {ROWS} rows")
+
+    def is_all_shown(scrape: Scrape) -> bool:
+        return scrape.total("cbpe_window_predictions") == 3 * ROWS * count
+
     with Monitor.from_config(Path(mkdtemp(dir=folder)), broker.address, models) as monitor:
         show("start-up", timed(monitor.start)[0], "s")
-        broker.send(topic, ({"model": name, "score": score} for score in scores for name in models))
-        is_all_shown = lambda scrape: scrape.total("cbpe_window_predictions") == 3 * ROWS * count  # noqa: E731
+        messages = ({"model": name, "score": score} for score in scores for name in models)
+        deliver(broker.producer(**FAST_PRODUCER), topic, messages)
         show("until every window shows them", timed(monitor.scrape_when, is_all_shown, every_s=1)[0], "s")
         time.sleep(2)  # for their commit
         before_s = monitor.scrape().total(CPU)
