@@ -15,7 +15,7 @@ from tests.checks.world import MINUTE_MS, World, draw
 DAYS_A_MODEL = 3
 LOOK_MINUTES = 5  # the default hold, so a breach that lasts long enough to page is seen by at least one look
 FALL = 0.05
-LABELLED_AMONG = 100  # the first models; one with labels takes eight times as long to simulate
+LABELLED_AMONG = 100  # the first models; one with labels takes several times as long to simulate
 
 
 def drawn_model(seed: int) -> tuple[int, dict[str, float]]:
