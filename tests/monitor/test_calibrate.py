@@ -113,7 +113,7 @@ def test_list_roll_back_pin_and_unpin():
 
 
 def test_the_commands_load_without_numpy():
-    script = "import sys, monitor.cli_calibrate; assert 'numpy' not in sys.modules"
+    script = "import sys, monitor.cli.calibrate; assert 'numpy' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])
 
 

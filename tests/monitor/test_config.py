@@ -75,7 +75,7 @@ def test_the_command_fails_with_one_line(path, text, cause):
 
 
 def test_the_command_line_loads_no_heavy_library():
-    probe = "import sys, monitor.cli; print(*sys.modules)"
+    probe = "import sys, monitor.cli.app; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", probe], text=True).split())
     assert "monitor.cli.app" in loaded
     assert not loaded & {"numpy", "sklearn", "pyarrow", "duckdb", "confluent_kafka"}

@@ -135,7 +135,7 @@ def test_files_past_memory_in_any_order_give_the_same_evaluations(replay, monkey
 
     monkeypatch.setattr("monitor.replay.spill.HELD_BYTES", 800)
     for module in "csv_table", "tables":
-        monkeypatch.setattr(f"consumers.{module}.BATCH_ROWS", 16)
+        monkeypatch.setattr(f"consumers.files.{module}.BATCH_ROWS", 16)
     labels.sample(frac=1, random_state=0).to_parquet("labels.parquet")
     spilled = replay(options, pd.concat([rows, rows[::3]]).sample(frac=1, random_state=0))
     assert "61 repeated" in capsys.readouterr().out
