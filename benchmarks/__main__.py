@@ -24,6 +24,7 @@ PARTS = [
     "paging",
     "causes",
     "xray",
+    "sizes",
 ]
 
 

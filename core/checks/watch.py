@@ -49,6 +49,7 @@ class Watch:
         self._windows = sorted(windows, key=duration_ms)
         self._shortest_ms, self._longest_ms = duration_ms(self._windows[0]), duration_ms(self._windows[-1])
         self.step_ms = 0  # between looks, where they are far apart: a hold is rounded to the nearest step
+        self.hold_ends_ms: list[int] = []  # when each hold that is running will be over
         self._courses: dict[str, _Course] = {}
         self._readings: dict[tuple[str, str], Reading] = {}
         self._ended: list[Reading] = []  # incidents whose checks no longer apply, until a step tells of them
@@ -75,7 +76,7 @@ class Watch:
         for version, course in self._courses.items():
             self._end_incidents(version, course.tracks.keys() - checks, self._checks, "labels are no longer expected")
         firings = [Firing(ended, now_ms, False) for ended in self._ended]
-        self._readings, self._ended = {}, []
+        self._readings, self._ended, self.hold_ends_ms = {}, [], []
         for version, course in self._courses.items():
             by_window = made[version] if len(made[version]) == len(self._windows) else {}
             for name, check in () if course.presence.is_replaced else checks.items():
@@ -135,7 +136,10 @@ class Watch:
         if not track.incident and limits.is_breached(found.level, check):
             found = self._unless_over(check, found, judged, limits)
         default_hold_ms = min(duration_ms(judged[0].window), _LONGEST_HOLD_MS)
-        track.follow(check, found, limits, now_ms, check.hold_ms(default_hold_ms) - self.step_ms // 2, may_fire)
+        hold_ms = check.hold_ms(default_hold_ms) - self.step_ms // 2
+        track.follow(check, found, limits, now_ms, hold_ms, may_fire)
+        if track.turning_since_ms is not None:
+            self.hold_ends_ms.append(track.turning_since_ms + hold_ms)
         is_turning, limits = track.turning_since_ms is not None, track.incident or limits
         state = CheckState.FIRING if track.incident else CheckState.PENDING if is_turning else CheckState.OK
         reason = explain(check, found, limits, state, is_turning)
