@@ -10,7 +10,7 @@ import pytest
 
 from consumers.kafka.embedded import EmbeddedBroker
 from monitor.config import build_config
-from monitor.running import board, live
+from monitor.running import pace, rounds
 from monitor.running.service import Service
 from tests.harness.process import free_address
 from tests.triggers.receiver import Receiver, wait_until
@@ -74,7 +74,7 @@ def run(tmp_path, monkeypatch):
 
 
 def test_old_events_that_come_quickly_with_no_lag(run, monkeypatch):
-    monkeypatch.setattr(live, "_SETTLING_S", np.inf)
+    monkeypatch.setattr(pace, "_SETTLING_S", np.inf)
     run.send(POOR, time.time() - 7200)
     run.wait_for_breaches()
     run.send(POOR + 0.1, time.time() - 6600)
@@ -82,16 +82,16 @@ def test_old_events_that_come_quickly_with_no_lag(run, monkeypatch):
     run.send(GOOD, time.time() - 6000)
     wait_until(lambda: any(each.state == "ok" for each in run.service.snapshot.readings))
 
-    monkeypatch.setattr(live, "_SETTLING_S", 0)
+    monkeypatch.setattr(pace, "_SETTLING_S", 0)
     assert run.triggered() == ["never_well"]
 
 
 def test_evaluations_of_old_events_that_there_was_no_time_to_make_again(run, monkeypatch):
-    monkeypatch.setattr(live, "_SETTLING_S", np.inf)
+    monkeypatch.setattr(pace, "_SETTLING_S", np.inf)
     run.send(POOR, time.time() - 7200)
     run.wait_for_breaches()
     for budgets in "_BUDGETS_S", "_BUDGETS_WHEN_BUSY_S":  # one evaluation at each refresh
-        monkeypatch.setattr(board, budgets, [0] * len(getattr(board, budgets)))
+        monkeypatch.setattr(rounds, budgets, [0] * len(getattr(rounds, budgets)))
 
     run.send(GOOD, time.time())
     assert run.triggered() == ["never_well"]
