@@ -60,6 +60,15 @@ class Learner:
         progress = self._progress.get(self._engine.version(name))
         return progress.in_use if progress else None
 
+    def is_current(self, names: list[str]) -> bool:
+        """Whether these versions have learned from the calibrators that they now have, and no study is under way."""
+        return all(self._is_current(name, self._engine.version(name)) for name in names)
+
+    def is_starting(self, names: list[str]) -> bool:
+        """Whether one of these versions has its first study to come, and none has failed."""
+        unstudied = (version for version in map(self._engine.version, names) if version.lesson is None)
+        return any(self._progress.get(each, _Progress()).rests_until_ms == LONG_AGO_MS for each in unstudied)
+
     def step(self, names: list[str], clock_ms: int, submit: Submit) -> bool:
         """Start what is due and adopt what has finished. True if anything was adopted."""
         self._progress = {each: self._progress.get(each, _Progress()) for each in self._engine.versions.values()}
@@ -78,6 +87,10 @@ class Learner:
                     self._adopt(name, version, progress, stored, future.result())
                     has_adopted = True
         return has_adopted
+
+    def _is_current(self, name: str, version: Version) -> bool:
+        progress = self._progress.get(version)
+        return bool(progress and version.lesson and not progress.running and progress.in_use is self._supply.get(name))
 
     def _start_if_due(self, name: str, version: Version, progress: _Progress, clock_ms: int, submit: Submit) -> None:
         stored, blocks, lesson = self._supply.get(name), version.ledger.history.blocks, version.lesson

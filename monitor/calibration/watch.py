@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from math import inf
 
 from core.errors import InputError
 from monitor.calibration.store import CalibratorStore, Listing, StoredCalibrator, UnusableFileError, describe, now_ms
@@ -17,6 +18,7 @@ from monitor.calibration.store import CalibratorStore, Listing, StoredCalibrator
 log = logging.getLogger(__name__)
 
 REFITS_KEPT, REFITS_KEPT_WHEN_IDLE = 20, 1
+_VERSIONS_PER_POLL, _MOST_POLLS_APART = 20, 5  # more versions are looked at less often
 
 
 @dataclass(eq=False)
@@ -29,6 +31,8 @@ class _Watched:
     checked: bool = False
     listing: Listing | None = None  # as it was when `stored` was chosen
     faults: list[str] = field(default_factory=list)  # of the files that were passed over then
+    failures: list[str] = field(default_factory=list)  # of the last look
+    looked_s: float = -inf
 
 
 class CalibratorWatch:
@@ -118,11 +122,12 @@ class CalibratorWatch:
     def _refresh_all(self) -> set[str]:
         with self._lock:
             newcomers_first = sorted(self._watched.values(), key=lambda watched: watched.checked)
-        problems: set[str] = set()
-        for watched in newcomers_first:
-            problems.update(self._attempt(partial(self._refresh, watched)), watched.faults)
-            watched.checked = True
-        return problems
+        polls = min(len(newcomers_first) // _VERSIONS_PER_POLL, _MOST_POLLS_APART)
+        due_s = time.monotonic() - polls * self._poll_s
+        for watched in (each for each in newcomers_first if each.looked_s <= due_s or each.failures):
+            watched.looked_s = time.monotonic()
+            watched.failures, watched.checked = self._attempt(partial(self._refresh, watched)), True
+        return {problem for watched in newcomers_first for problem in watched.failures + watched.faults}
 
     def _attempt(self, operation: Callable[[], None]) -> list[str]:
         self._busy_since_s = time.monotonic()
@@ -143,6 +148,8 @@ class CalibratorWatch:
         with self._lock:
             if self._offers[offer.model, offer.version, offer.digest] is offer:
                 del self._offers[offer.model, offer.version, offer.digest]
+            if watched := self._watched.get((offer.model, offer.version)):
+                watched.looked_s = -inf
         if offer.seen_until_ms is not None:
             self._refitted.add((offer.model, offer.version))
             self._store.prune(offer.model, offer.version, REFITS_KEPT)

@@ -52,7 +52,7 @@ class History:
                 break
             self._recorders.rotate()  # by turns, so that none starves
             chores = self._recorders[0].chores()
-            while has_time():
+            while self._recorders[0].may_have_chores and has_time():
                 with self._allowance.spending(is_chore=True):
                     if (done := next(chores, None)) is None:
                         break

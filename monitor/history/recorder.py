@@ -51,6 +51,7 @@ class Recorder:
         self._awaited: set[str] = set()  # versions whose first study has been waited for in vain
         self._stop_cost_s, self._stopped_s = 0.0, float("-inf")
         self._is_resumed = False
+        self.may_have_chores = False
         self.skipped = 0  # window ends that were left out
 
     def note_first_offsets(self, offsets: Iterable[int]) -> None:
@@ -69,6 +70,7 @@ class Recorder:
             self._record([stop for stop in due if stop[0] > recent_ms], is_urgent=True, is_owed=is_owed)
         self._engine.advance(time_ms, self._label_time(time_ms))
         self._custom.start()
+        self.may_have_chores = True
 
     def add_firings(self, firings: Iterable[Firing]) -> None:
         self._writer.add(
@@ -88,6 +90,7 @@ class Recorder:
             realized = self._backfill.realized(version, self._engine.windows[window].span, end_ms)
             self._custom.add_realized(*stale, realized)
             yield [NewRealized(self._source, *stale, realized and realized.lightened())]
+        self.may_have_chores = False
 
     def stored(self) -> dict[str, bytes]:
         """Call it after the engine's review, and flush the writer before these are committed."""

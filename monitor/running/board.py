@@ -1,19 +1,15 @@
-"""The latest evaluation of every series and window, refreshed within a budget of time.
-
-So many series slow their own refreshing, and never the reading.
-"""
+"""One model's latest evaluation of every series and window. Each is made again only when it would differ."""
 
 import logging
 import time
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections import deque
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from math import inf
 from typing import NamedTuple
 
 from core.counts import Counts
 from core.evaluation import Evaluation, Status, Withheld
-from core.labels.diagnosis import Diagnosis, LabelStatus
 from core.series import Series
 from monitor.calibration.store import describe, now_ms
 from monitor.running.live import LiveModel
@@ -21,19 +17,18 @@ from monitor.storage import last_segments
 
 log = logging.getLogger(__name__)
 
-# Of each refresh: for whole versions, for segments that have no gauges yet, as after a restart, and for other segments.
-_BUDGETS_S = 0.35, 0.9, 0.15
-_BUDGETS_WHEN_BUSY_S = 0.15, 0.1, 0.005
 _SEGMENTS_EVERY_S = 2.0
 _STORE_SEGMENTS_EVERY_S = 30.0
-_LOG_LABELS_EVERY_S = 600.0
 
-_Key = tuple[LiveModel, Series, str]
+_Key = tuple[Series, str]  # with a window
 
 
 class _Inputs(NamedTuple):
+    """Values that change whenever an evaluation would. All but the first are only ever compared."""
+
     rejection: Withheld | None
-    marks: tuple[object, ...]  # of all else that an evaluation depends on; only ever compared
+    of_version: object
+    of_custom_metrics: object
 
 
 class _Made(NamedTuple):
@@ -43,123 +38,138 @@ class _Made(NamedTuple):
 
 
 class Board:
-    def __init__(self, models: Sequence[LiveModel]) -> None:
-        self._models = models
-        self._made: dict[_Key, _Made] = {}
-        self._recalled: dict[_Key, Evaluation] | None = None  # from before a restart, each until it is made anew
-        self._stored_s = -inf
-        self._digests: dict[tuple[LiveModel, str], tuple[Counts, dict[str, int]]] = {}
-        self._logged_s: dict[tuple[str, LabelStatus], float] = {}
-        self._incomplete_since_s: dict[str, float] = {}
+    def __init__(self, live: LiveModel) -> None:
+        """Call it once the model is restored."""
+        self._live, self._engine = live, live.engine
+        self._versions: dict[_Key, _Made] = {}
+        self._segments: dict[_Key, _Made] = {}
+        stored = last_segments.unpacked(live.name, live.last_segments)
+        self._recalled = {(each.series, each.window): each for each in stored}  # until each is made anew
+        self._new_segments, self._stale_segments = deque[tuple[_Key, _Inputs]](), deque[tuple[_Key, _Inputs]]()
+        self._stored_s, self._has_unstored = -inf, False
+        self._digests: dict[str, tuple[Counts, dict[str, int]]] = {}
         self._old: set[_Key] = set()  # made among old events, and yet to be made again
-        self.diagnoses: dict[str, Diagnosis] = {}
+        self._evaluations: tuple[Evaluation, ...] | None = None
+        self.is_current = False  # the last refresh found nothing to do
+        self._forget_recalled()
 
     @property
     def evaluations(self) -> tuple[Evaluation, ...]:
-        return *(made.evaluation for made in self._made.values()), *(self._recalled or {}).values()
+        if self._evaluations is None:
+            segments = (made.evaluation for made in self._segments.values())
+            self._evaluations = *self.of_versions, *segments, *self._recalled.values()
+        return self._evaluations
 
     @property
-    def showing_old(self) -> set[LiveModel]:
-        return {live for live, _, _ in self._old}
+    def of_versions(self) -> list[Evaluation]:
+        return [made.evaluation for made in self._versions.values()]
 
-    def by_model(self) -> defaultdict[LiveModel, list[Evaluation]]:
-        found = defaultdict[LiveModel, list[Evaluation]](list)
-        for (live, _, _), made in self._made.items():
-            found[live].append(made.evaluation)
-        return found
+    @property
+    def shows_old(self) -> bool:
+        return bool(self._old)
 
-    def refresh(self, is_busy: bool) -> None:
-        for live in self._models:
-            live.custom.may_wait = not is_busy
-        inputs = dict(pair for live in self._models for pair in self._inputs_of(live))
-        self._made = {key: made for key, made in self._made.items() if key in inputs}
-        made_s = {key: made.at_s for key, made in self._made.items() if made.inputs != inputs[key]}
-        stale = [key for key in inputs if key not in self._made] + sorted(made_s, key=made_s.__getitem__)
-        rested_s = time.monotonic() - _SEGMENTS_EVERY_S
-        segments = [key for key in stale if key[1].segment]
-        new, rested = (
-            [key for key in segments if key not in made_s],
-            [key for key in segments if made_s.get(key, inf) <= rested_s],
-        )
-        queues = [key for key in stale if not key[1].segment], new, rested
-        self._old &= set(queues[0])
-        for queue, budget_s in zip(queues, _BUDGETS_WHEN_BUSY_S if is_busy else _BUDGETS_S, strict=True):
-            deadline_s = time.monotonic() + budget_s
-            for key in queue:
-                self._evaluate(key, inputs[key])
-                self._old.discard(key)
-                if time.monotonic() > deadline_s:
-                    break
-        self._old |= {key for key in inputs if key[0].is_in_the_past and not key[1].segment}
-        self._recall(inputs.keys() - self._made.keys())
-        self._diagnose()
+    @property
+    def stalest_segment_s(self) -> float:
+        """When it was made, of those that are out of date."""
+        return self._segments[self._stale_segments[0][0]].at_s if self._stale_segments else inf
 
-    def _recall(self, unmade: Collection[_Key]) -> None:
-        if self._recalled is None:
-            stored = ((live, last_segments.unpacked(live.name, live.last_segments)) for live in self._models)
-            self._recalled = {(live, each.series, each.window): each for live, found in stored for each in found}
-        self._recalled = {key: each for key, each in self._recalled.items() if key in unmade}
-        if not unmade and time.monotonic() - self._stored_s > _STORE_SEGMENTS_EVERY_S:
-            self._stored_s = time.monotonic()
-            for live, evaluations in self.by_model().items():
-                live.last_segments = last_segments.packed(each for each in evaluations if each.series.segment)
+    def refresh(self, deadline_s: float) -> None:
+        """Evaluate whole versions, stalest first and at least one, and find which segments are out of date."""
+        self._live.custom.keep_only(existing := self._live.model.series())
+        inputs = dict(self._inputs_of_versions([series.version for series in existing if not series.segment]))
+        self._versions, new, stale = _sorted_out(self._versions, inputs)
+        self._old &= {key for key, _ in stale}
+        for key, each in new + stale:
+            self._make_version(key, each)
+            self._old.discard(key)
+            if time.monotonic() > deadline_s:
+                break
+        self._old |= inputs.keys() if self._live.pace.is_in_the_past else set()
+        of_segments = dict(self._inputs_of_segments([series for series in existing if series.segment]))
+        self._segments, self._new_segments, self._stale_segments = _sorted_out(self._segments, of_segments)
+        self.is_current = not (new or stale or self._new_segments or self._stale_segments)
+        self._evaluations = None
+        self._forget_recalled()
+        self._store_segments()
 
-    def _inputs_of(self, live: LiveModel) -> Iterator[tuple[_Key, _Inputs]]:
-        """For each evaluation that can be made, values that change whenever it would."""
-        engine, existing, active = live.engine, live.model.series(), set(live.model.versions())
-        versions = {series.version: engine.version(series.version) for series in existing if not series.segment}
+    def make_new_segment(self) -> bool:
+        """One that has no evaluation yet. False if there is none."""
+        if is_due := bool(self._new_segments):
+            self._make_segment(*self._new_segments.popleft())
+        return is_due
+
+    def make_stale_segment(self) -> bool:
+        """The stalest. False if none is due."""
+        if is_due := time.monotonic() - self.stalest_segment_s >= _SEGMENTS_EVERY_S:
+            self._make_segment(*self._stale_segments.popleft())
+        return is_due
+
+    def _inputs_of_versions(self, names: list[str]) -> Iterator[tuple[_Key, _Inputs]]:
+        live, engine, active = self._live, self._engine, self._live.model.versions()
+        versions = {name: engine.version(name) for name in names}
         # A version that has yet to be studied cannot be said to lack a calibrator.
         learned = {n: (v.lesson, v.ledger.revision) for n, v in versions.items() if v.lesson or n not in active}
         period = (engine.now_ms or 0) // engine.period_ms if engine.expects_labels else None
-        live.custom.keep_only(existing)
-        for name in engine.windows:
-            rejection, digests = live.rejection(name), self._digests_of(live, name, versions)
-            gaps = {
-                segment: live.model.gap(Series("", segment), name) for segment in {each.segment for each in existing}
-            }
-            for series in (series for series in existing if series.version in learned):
-                marks = period, gaps[series.segment], digests[series.version], *learned[series.version]
-                yield (live, series, name), _Inputs(rejection, (*marks, live.custom.mark(series, name)))
+        for window in engine.windows:
+            rejection, digests = live.rejection(window), self._digests_of(window, names)
+            gaps = [live.model.gap(Series("", field), window) for field in ("", *engine.plan.segments)]
+            for name, lesson in learned.items():
+                key = Series(name), window
+                yield key, _Inputs(rejection, (period, gaps, digests[name], lesson), live.custom.mark(*key))
 
-    def _digests_of(self, live: LiveModel, window: str, versions: Collection[str]) -> dict[str, int]:
+    def _inputs_of_segments(self, segments: list[Series]) -> Iterator[tuple[_Key, _Inputs]]:
+        """A segment rests on its version's latest evaluation."""
+        whole = {(series.version, window): made.inputs for (series, window), made in self._versions.items()}
+        for window in self._engine.windows:
+            for series in segments:
+                if found := whole.get((series.version, window)):
+                    mark = self._live.custom.mark(series, window)
+                    yield (series, window), _Inputs(found.rejection, found.of_version, mark)
+
+    def _digests_of(self, window: str, versions: Collection[str]) -> dict[str, int]:
         """Of each version's counts, so that one with traffic does not queue behind those that have none."""
-        total = live.engine.windows[window].total
-        known_total, digests = self._digests.get((live, window), (None, {}))
+        total = self._engine.windows[window].total
+        known_total, digests = self._digests.get(window, (None, {}))
         if known_total is not total or digests.keys() != set(versions):
-            counts = ((name, live.engine.counts(Series(name), window)) for name in versions)
+            counts = ((name, self._engine.counts(Series(name), window)) for name in versions)
             digests = {name: hash((each.keys.tobytes(), each.values.tobytes())) for name, each in counts}
-            self._digests[live, window] = total, digests
+            self._digests[window] = total, digests
         return digests
 
-    def _evaluate(self, key: _Key, inputs: _Inputs) -> None:
-        (live, series, window), before = key, self._made.get(key)
-        evaluation = live.custom.added_to(live.model.evaluate(series, window, inputs.rejection))
-        if live.engine.now_ms is None:
-            evaluation = replace(evaluation, end_ms=now_ms())
-        self._made[key] = _Made(evaluation.lightened() if series.segment else evaluation, inputs, time.monotonic())
+    def _make_version(self, key: _Key, inputs: _Inputs) -> None:
+        (series, window), before, evaluation = key, self._versions.get(key), self._evaluate(key, inputs)
+        self._versions[key] = _Made(evaluation, inputs, time.monotonic())
         is_news = evaluation.status not in (Status.NO_DATA, before and before.evaluation.status)
-        if evaluation.withheld and is_news and not series.segment and window == next(iter(live.engine.windows)):
-            log.warning("%s is not estimated: %s", describe(live.name, series.version), evaluation.withheld.reason)
+        if evaluation.withheld and is_news and window == next(iter(self._engine.windows)):
+            where = describe(self._live.name, series.version)
+            log.warning("%s is not estimated: %s", where, evaluation.withheld.reason)
 
-    def _diagnose(self) -> None:
-        self.diagnoses = {live.name: found for live in self._models if (found := live.diagnosis())}
-        incomplete = (name for name, found in self.diagnoses.items() if found.status == LabelStatus.INCOMPLETE)
-        self._incomplete_since_s = {name: self._incomplete_since_s.get(name, time.monotonic()) for name in incomplete}
-        too_soon = {live.name for live in self._models if self._is_too_soon_to_tell(live)}
-        for model, (status, reason) in self.diagnoses.items():
-            is_quiet = (
-                time.monotonic() - self._logged_s.get((model, status), -_LOG_LABELS_EVERY_S) < _LOG_LABELS_EVERY_S
-            )
-            if status not in (LabelStatus.OK, LabelStatus.WAITING) and not is_quiet and model not in too_soon:
-                self._logged_s[model, status] = time.monotonic()
-                log.warning("model %r is not using its labels: %s", model, reason)
+    def _make_segment(self, key: _Key, inputs: _Inputs) -> None:
+        if key[0] in self._engine.series.ids:  # it may have expired since the refresh
+            self._segments[key] = _Made(self._evaluate(key, inputs).lightened(), inputs, time.monotonic())
+            self._recalled.pop(key, None)
+            self._evaluations, self._has_unstored = None, True
 
-    def _is_too_soon_to_tell(self, live: LiveModel) -> bool:
-        """Labels are incomplete while reading is behind, and while the first period's are still arriving."""
-        since_s, patience_s = (
-            self._incomplete_since_s.get(live.name),
-            min(2 * live.engine.period_ms / 1000, _LOG_LABELS_EVERY_S),
-        )
-        return any(feed.lagging for feed in live.feeds) or (
-            since_s is not None and time.monotonic() - since_s < patience_s
-        )
+    def _evaluate(self, key: _Key, inputs: _Inputs) -> Evaluation:
+        evaluation = self._live.custom.added_to(self._live.model.evaluate(*key, inputs.rejection))
+        return replace(evaluation, end_ms=now_ms()) if self._engine.now_ms is None else evaluation
+
+    def _forget_recalled(self) -> None:
+        known, windows = self._engine.series.ids, self._engine.windows
+        self._recalled = {key: each for key, each in self._recalled.items() if key[0] in known and key[1] in windows}
+
+    def _store_segments(self) -> None:
+        is_whole = not (self._new_segments or self._recalled)
+        if self._has_unstored and is_whole and time.monotonic() - self._stored_s > _STORE_SEGMENTS_EVERY_S:
+            self._stored_s, self._has_unstored = time.monotonic(), False
+            self._live.last_segments = last_segments.packed(made.evaluation for made in self._segments.values())
+
+
+def _sorted_out(
+    made: dict[_Key, _Made], inputs: dict[_Key, _Inputs]
+) -> tuple[dict[_Key, _Made], deque[tuple[_Key, _Inputs]], deque[tuple[_Key, _Inputs]]]:
+    """Those that still exist; what has never been made; and what is out of date, stalest first."""
+    kept = {key: each for key, each in made.items() if key in inputs}
+    made_s = {key: each.at_s for key, each in kept.items() if each.inputs != inputs[key]}
+    new = deque(pair for pair in inputs.items() if pair[0] not in kept)
+    return kept, new, deque((key, inputs[key]) for key in sorted(made_s, key=made_s.__getitem__))

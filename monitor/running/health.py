@@ -9,8 +9,8 @@ from consumers.kafka.source import KafkaSource
 from consumers.validation import Reason
 from consumers.workers.relayed import RelayedSource
 from core.checks.reading import Reading
+from core.labels.diagnosis import Diagnosis
 from monitor.calibration.watch import CalibratorWatch
-from monitor.running.board import Board
 from monitor.running.live import LiveModel
 from monitor.triggers.courier import Courier
 
@@ -116,22 +116,23 @@ def committed_counters(live: LiveModel) -> Iterator[Sample]:
             yield Sample("cbpe_labels_rejected_total", model | {"reason": reason}, live.label_feed.rejected[reason])
 
 
-def health(models: Sequence[LiveModel], board: Board, source: KafkaSource, watch: CalibratorWatch) -> Iterator[Sample]:
+def health(models: Sequence[LiveModel], source: KafkaSource, watch: CalibratorWatch) -> Iterator[Sample]:
     yield Sample("cbpe_last_refresh_timestamp_seconds", {}, time.time())
     yield Sample("cbpe_calibrator_store_up", {}, watch.healthy)
     yield Sample("cbpe_calibrator_store_errors_total", {}, watch.errors)
-    yield from _of_kafka(source, {topic for live in models for topic in live.topics})
+    topics = {topic for live in models for topic in live.topics}
+    yield from _of_kafka(source, topics)
+    stale = set(filter(source.staleness, topics))
     for live in models:
-        yield from _of_model(live)
-        yield Sample(
-            "cbpe_stale",
-            {"model": live.name},
-            live.is_catching_up or any(map(source.staleness, live.topics)),
-        )
-        for reading in live.model.watch.readings:
-            yield from _of_check(reading)
-    for model, diagnosis in board.diagnoses.items():
-        yield Sample("cbpe_label_status", {"model": model, "status": diagnosis.status.value}, 1)
+        yield Sample("cbpe_stale", {"model": live.name}, live.pace.is_catching_up or not stale.isdisjoint(live.topics))
+
+
+def of_model(live: LiveModel, diagnosis: Diagnosis | None) -> Iterator[Sample]:
+    yield from _of_work(live)
+    for reading in live.model.watch.readings:
+        yield from _of_check(reading)
+    if diagnosis:
+        yield Sample("cbpe_label_status", {"model": live.name, "status": diagnosis.status.value}, 1)
 
 
 def of_couriers(couriers: Mapping[str, Courier]) -> Iterator[Sample]:
@@ -172,7 +173,7 @@ def _of_check(reading: Reading) -> Iterator[Sample]:
             yield Sample(f"cbpe_check_{name}", labels, number)
 
 
-def _of_model(live: LiveModel) -> Iterator[Sample]:
+def _of_work(live: LiveModel) -> Iterator[Sample]:
     model, now_s = {"model": live.name}, time.time()
     for custom in live.model.custom.each:
         yield Sample("cbpe_custom_metric_failures_total", model | {"metric": custom.name}, custom.failures)

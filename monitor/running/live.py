@@ -32,6 +32,7 @@ from monitor.decoders import Decoders
 from monitor.history.keeper import History
 from monitor.model import MonitoredModel
 from monitor.running.feed import Feed, feeds_of
+from monitor.running.pace import Pace
 from monitor.storage.joiner import Joined, Joiner
 from monitor.triggers.sender import Sender
 
@@ -39,8 +40,6 @@ log = logging.getLogger(__name__)
 
 _MOST_WAITING_BYTES = 32 << 20
 _MOST_EARLY_REJECTS = 1_000_000
-_NEAR_MS = 60_000  # to the wall clock: a reader with lag that is this near counts as live
-_SETTLING_S = 5.0  # after its time last gained on the wall clock
 
 
 class LiveModel:
@@ -70,10 +69,9 @@ class LiveModel:
         self.topics = [feed.topic for feed in self.feeds]
         self.bad_labels = 0, ""  # within predictions: how many, and the fault of one
         self.is_standby, self.has_changed = config.standby, True
-        self.is_catching_up = self.is_in_the_past = True
-        self._delay_ms, self._gained_s = 0, -np.inf
+        self.is_resting = False  # until something arrives, or its `Rest` is over
+        self.pace = Pace(min(map(duration_ms, model.windows)))
         self.last_segments = b""  # their gauges, which the board keeps here
-        self._near_ms = min(_NEAR_MS, *map(duration_ms, model.windows))
 
     @property
     def has_unsaved(self) -> bool:
@@ -82,6 +80,23 @@ class LiveModel:
     @property
     def is_studied(self) -> bool:
         return all(self.engine.version(name).lesson for name in self.model.versions())
+
+    @property
+    def awaits_first_study(self) -> bool:
+        return self.model.learner.is_starting(self.model.versions())
+
+    @property
+    def awaits_custom_metric(self) -> bool:
+        runners = (custom.runner for custom in self.model.custom.each)
+        return not all(lane.idle.is_set() for runner in runners for lane in (runner.versions, runner.segments))
+
+    @property
+    def has_period_to_close(self) -> bool:
+        """Windows that end with it must be recorded before the join brings them later labels."""
+        time_ms, period_ms = self.feed.clock.now_ms, self.engine.period_ms
+        if self.joiner is None or time_ms is None:
+            return False
+        return time_ms // period_ms > (self.engine.now_ms or LONG_AGO_MS) // period_ms
 
     @property
     def is_join_due(self) -> bool:
@@ -101,31 +116,35 @@ class LiveModel:
         labels = self.label_feed
         if labels and self.joiner and arrival.topic == labels.topic and (of_labels := labels.share(arrival)):
             self.joiner.add_labels(of_labels.rows)
+            self.is_resting &= _is_of_others(of_labels, labels)
         before_time_began = Counter() if self.feed.clock.newest_ms else self.feed.rejected.copy()
         if arrival.topic == self.feed.topic and (share := self.feed.share(arrival)):
             self._add(share)
+            self.is_resting &= _is_of_others(share, self.feed)
             if self.feed.clock.newest_ms:
                 self._add_rejects(share, before_time_began)
 
     def keep_time(self, progress: Mapping[str, Progress], reachable_for_ms: int) -> None:
+        clock, has_lag = self.feed.clock, False
         for feed in self.feeds:
             feed.follow(progress[feed.topic])
-        delay_ms = now_ms() - (self.feed.clock.now_ms or LONG_AGO_MS)
-        self.is_catching_up = delay_ms > self._near_ms and any(progress[topic].behind for topic in self.topics)
-        self.feed.clock.tick(self.feed.lagging, reachable_for_ms, now_ms())
-        self.is_in_the_past = self._is_gaining() or self.is_catching_up
-        if self.joiner and (time_ms := self.feed.clock.now_ms) is not None:
+            has_lag |= bool(progress[feed.topic].behind)
+        before_ms = clock.now_ms
+        clock.tick(self.feed.lagging, reachable_for_ms, now_ms())
+        self.pace.follow(before_ms, clock.now_ms, has_lag)
+        if self.joiner and (time_ms := clock.now_ms) is not None:
             period_ms = self.engine.period_ms  # periods mature only at a join
             is_new_period = time_ms // period_ms > self.joiner.joined.time.now_ms // period_ms
             self.has_changed |= len(self.joiner.joined.early) > 0 or is_new_period
 
     def advance(self, submit: Submit) -> None:
+        self.is_resting = False
         if (time_ms := self.feed.clock.now_ms) is not None:
-            self.recorder.advance(time_ms, self.is_catching_up, partial(self._learn, submit))
+            self.recorder.advance(time_ms, self.pace.is_catching_up, partial(self._learn, submit))
         self._learn(submit)
 
-    def judge(self, evaluations: Sequence[Evaluation], are_old: bool) -> None:
-        """An incident among old events may be over, so none opens until reading has caught up."""
+    def judge(self, evaluations: Sequence[Evaluation], are_old: bool) -> bool:
+        """Whether a check fired or cleared. An incident among old events may be over, so none opens among them."""
         time_ms = now_ms() if self.engine.now_ms is None else self.engine.now_ms
         firings = self.model.judge(evaluations, time_ms, may_fire=not are_old)
         self.has_changed |= bool(firings)
@@ -136,10 +155,13 @@ class LiveModel:
             )
         self.recorder.add_firings(firings)
         self.outbox.step(self.model.watch.readings, time_ms, are_old)
+        return bool(firings)
 
     def partitions_to_wait(self) -> set[Partition]:
         """What is ahead of the stream's time waits in memory, so a partition may get only so far ahead."""
         clock, waiting = self.feed.clock, set[Partition]()
+        if self.is_resting:
+            return waiting
         if self.is_join_due:  # the commit that would make room is failing
             return {(feed.topic, number) for feed in self.feeds for number in feed.clock.newest_ms}
         if self.engine.waiting_bytes > _MOST_WAITING_BYTES:
@@ -175,17 +197,12 @@ class LiveModel:
     def committed(self, joined: Joined | None) -> None:
         if self.joiner and joined:
             self.joiner.finish(joined)
+        triggers = self.outbox.counts
         self.outbox.committed()
+        self.is_resting &= joined is None and self.outbox.counts is triggers
 
-    def _is_gaining(self) -> bool:
-        """Whether old events are coming quickly. A backlog before Kafka shows as no lag."""
-        if (time_ms := self.feed.clock.now_ms) is None:
-            return False
-        delay_ms = now_ms() - time_ms
-        if not self._delay_ms or self._delay_ms - delay_ms > _NEAR_MS:
-            self._delay_ms, self._gained_s = delay_ms, time.monotonic()
-        self._delay_ms = max(self._delay_ms, delay_ms)
-        return delay_ms > _NEAR_MS and time.monotonic() - self._gained_s < _SETTLING_S
+    def label_time(self, time_ms: int) -> LabelTime:
+        return self.joiner.joined.time if self.joiner else LabelTime(time_ms)
 
     def _add(self, share: Share[Rows]) -> None:
         if (placed := self.model.add(share.rows)) is not None and self.joiner:
@@ -206,9 +223,11 @@ class LiveModel:
         self.supply.follow(set(versions := self.model.versions()))
         self.model.learner.step(list(filter(self.supply.is_settled, versions)), time.monotonic_ns() // 10**6, submit)
 
-    def label_time(self, time_ms: int) -> LabelTime:
-        return self.joiner.joined.time if self.joiner else LabelTime(time_ms)
-
     def _stream_ms(self) -> int:
         clock = self.feed.clock
         return min(clock.newest_ms.values()) if clock.now_ms is None else clock.now_ms
+
+
+def _is_of_others(share: Share[Any], feed: Feed[Any]) -> bool:
+    """Whether records on a shared topic moved only the feed's offsets and time."""
+    return not (share.taken or share.rejections or feed.unmatched)

@@ -17,10 +17,10 @@ from monitor.calibration.watch import CalibratorWatch
 from monitor.config import Config
 from monitor.decoders import Decoders
 from monitor.history.keeper import History
-from monitor.running.board import Board
 from monitor.running.health import Sample, health, of_couriers, of_dead_letters
 from monitor.running.intake import Intake
 from monitor.running.live import LiveModel
+from monitor.running.rounds import Rounds
 from monitor.running.snapshot import Snapshot
 from monitor.storage.backup import BackupDesk
 from monitor.storage.committer import Committer
@@ -34,6 +34,7 @@ from monitor.web.server import serving
 log = logging.getLogger(__name__)
 
 _TICK_S = 0.5
+_QUICK_TICK_S = 0.1  # a new version needs three: for the store, for its study and for its gauges
 _BUSY_TICK_S = 1.0  # while records are waiting, reading comes first
 _COMMIT_PATIENCE_S = 0.1  # so that, with time to spare, counters and gauges show the same records
 _SHOW_OFFSETS_S = 5.0
@@ -60,6 +61,7 @@ class Service:
                     self._reading_since_s = time.monotonic()
             self._intake.keep_time(0)
             self._sender.close()
+            self._close_periods()
             self._committer.commit_last()
             self._intake.source.show_offsets()
 
@@ -72,6 +74,7 @@ class Service:
         )
         self._resume(stack, stop)
         self._await_studies()
+        self._rounds = Rounds(self._models, self._studies.submit)
         self._ticked_s = time.monotonic()
         self._tick()
         gc.freeze()
@@ -87,7 +90,6 @@ class Service:
         self._sender, self._decoders = stack.enter_context(closing(Sender(triggers, config.kafka))), Decoders(config)
         shared = config, self._watch, self._store_flags, self._sender, self._decoders
         self._models = [LiveModel(name, *shared) for name in config.models]
-        self._board = Board(self._models)
         self._studies = ThreadPoolExecutor(1, "study")
         stack.callback(self._studies.shutdown, cancel_futures=True)
 
@@ -119,6 +121,7 @@ class Service:
     def _read(self) -> None:
         if self._intake.read():  # only between polls do the offsets agree with what every model has taken
             self._intake.keep_time(0)
+            self._close_periods()
             self._committer.step()
             self._intake.steer()
         self._is_busy &= self._intake.source.is_busy
@@ -126,6 +129,8 @@ class Service:
     def _is_tick_due(self) -> bool:
         """However long ticks take, a backlog is read for some time between them."""
         now_s = time.monotonic()
+        if self._rounds.awaits_first_study:
+            return now_s - self._reading_since_s >= _QUICK_TICK_S
         if self._is_busy:
             return now_s - self._ticked_s >= _BUSY_TICK_S and now_s - self._reading_since_s >= _TICK_S
         return now_s - self._ticked_s >= _TICK_S
@@ -134,27 +139,33 @@ class Service:
         source, now_s = self._intake.source, time.monotonic()
         self._intake.keep_time(round((now_s - self._ticked_s) * 1000) if source.cluster.reachable else 0)
         self._ticked_s = now_s
+        self._close_periods()
         self._committer.step(0 if self._is_busy else _COMMIT_PATIENCE_S)
-        for model in self._models:
-            model.advance(self._studies.submit)
+        self._rounds.go(self._is_busy)
         self._intake.steer()
         self._history.step(self._is_busy)
         self._backups.step()
-        self._board.refresh(self._is_busy)
         self._is_busy = True
-        evaluations, showing_old = self._board.by_model(), self._board.showing_old
-        for model in self._models:
-            model.judge(evaluations[model], are_old=model in showing_old)
-        readings = tuple(reading for model in self._models for reading in model.model.watch.readings)
-        samples = (
-            *chain(*self._committer.counters.values()),
-            *health(self._models, self._board, source, self._watch),
-            *self._own_health(),
-        )
-        self.snapshot = Snapshot(self._board.evaluations, samples, self._board.diagnoses, readings, is_ready=True)
+        self._publish()
         if now_s - self._shown_s > _SHOW_OFFSETS_S:
             self._shown_s = now_s
             source.show_offsets()
+
+    def _close_periods(self) -> None:
+        """Call it before a commit."""
+        for model in self._models:
+            if model.has_period_to_close:
+                model.advance(self._studies.submit)
+
+    def _publish(self) -> None:
+        rounds = self._rounds
+        samples = (
+            *chain(*self._committer.counters.values()),
+            *health(self._models, self._intake.source, self._watch),
+            *rounds.samples,
+            *self._own_health(),
+        )
+        self.snapshot = Snapshot(rounds.evaluations, samples, rounds.diagnoses, rounds.readings, is_ready=True)
 
     def _own_health(self) -> Iterator[Sample]:
         yield Sample("cbpe_standby", {}, self._config.standby)

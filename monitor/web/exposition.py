@@ -1,21 +1,23 @@
 """A snapshot as Prometheus text. A number that is not known has no line.
 
-prometheus-client formats the monitor's health. Evaluations can make 150,000 samples, which would take it seconds on
-every scrape, so each one's lines are written here, once.
+There can be 150,000 samples, which would take prometheus-client seconds on every scrape. So lines are written here,
+and each evaluation's only once.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from weakref import WeakKeyDictionary
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
-from prometheus_client.metrics_core import Metric as Family
+from prometheus_client.utils import floatToGoString
 
 from core.evaluation import Evaluation
 from core.metrics import metrics_for
 from monitor.running.health import HELP, Sample
 
 _MOST_CLASSES_IN_CONFUSION = 20
+_MOST_LABEL_SETS = 100_000
 _ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", '"': r"\""})
 _BOUNDS = {"": "Estimated {}.", "_lower": "Lower 95% bound of the {}.", "_upper": "Upper 95% bound of the {}."}
 _METRICS = metrics_for(2, [[0, 0], [0, 0]])
@@ -47,9 +49,7 @@ _HELP = {
 class Exposition:
     def __init__(self) -> None:
         self._lines: WeakKeyDictionary[Evaluation, list[tuple[str, str]]] = WeakKeyDictionary()
-        self._samples: Sequence[Sample] = ()
         self._registry = CollectorRegistry(auto_describe=False)
-        self._registry.register(self)
         ProcessCollector(registry=self._registry)
 
     def render(self, evaluations: Sequence[Evaluation], samples: Sequence[Sample]) -> bytes:
@@ -59,23 +59,22 @@ class Exposition:
                 self._lines[evaluation] = list(_lines(evaluation))
             for family, line in self._lines[evaluation]:
                 families[family].append(line)
-        self._samples = samples
+        for name, labels, value in samples:
+            families[name].append(f"{name}{_braced(*labels.items())} {floatToGoString(value)}\n")
         text = "".join(_heading(family) + "".join(lines) for family, lines in families.items())
         return text.encode() + generate_latest(self._registry)
 
-    def collect(self) -> list[Family]:
-        families: dict[str, Family] = {}
-        for name, labels, value in self._samples:
-            if name not in families:
-                kind = "counter" if name.endswith("_total") else "gauge"
-                families[name] = Family(name.removesuffix("_total"), HELP[name], kind)
-            families[name].add_sample(name, labels, float(value))
-        return list(families.values())
-
 
 def _heading(family: str) -> str:
-    text = _HELP.get(family.removeprefix("cbpe_").removeprefix("segment_"), "A custom metric, or a 95% bound of one.")
-    return f"# HELP {family} {text}\n# TYPE {family} gauge\n"
+    kind = "counter" if family in HELP and family.endswith("_total") else "gauge"
+    name = family.removeprefix("cbpe_").removeprefix("segment_")
+    text = HELP.get(family) or _HELP.get(name, "A custom metric, or a 95% bound of one.")
+    return f"# HELP {family} {text}\n# TYPE {family} {kind}\n"
+
+
+@lru_cache(_MOST_LABEL_SETS)
+def _braced(*labels: tuple[str, str]) -> str:
+    return "{" + ",".join(f"{name}={_quoted(value)}" for name, value in sorted(labels)) + "}" if labels else ""
 
 
 def _lines(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
