@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -118,6 +119,21 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
         return name, self.models[name]
 
 
+_TABLES = {
+    "predictions": Predictions,
+    "labels": Labels,
+    "triggers": TriggerSettings,
+    "history": HistorySettings,
+    "workers": WorkerSettings,
+}
+_HEADINGS: dict[type[Struct], str] = {
+    Config: "above the first table",
+    Model: "under [models.NAME]",
+    Predictions: "under [models.NAME.predictions]",
+    Labels: "under [models.NAME.labels]",
+}
+
+
 def load_config(path: Path, overrides: dict[str, Any] | None = None) -> Config:
     try:
         document = tomllib.loads(path.read_text("utf-8-sig"))
@@ -170,8 +186,19 @@ def _converted(document: Any, kind: Any, where: str) -> Any:
         place = (where + inner.rstrip("`")).lstrip(".")
         if place.endswith("labels.sampling"):
             fault += "; choose `random`, `by_score` or `unknown`"
-        fault = fault.replace("Object contains unknown field", "unknown setting").replace("Object missing", "missing")
+        if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", fault):
+            fault = f"unknown setting `{unknown[1]}`{_advice(unknown[1], kind, inner.strip('.`'))}"
+        fault = fault.replace("Object missing", "missing")
         raise InputError(f"{place}: {fault}" if place else fault) from None
+
+
+def _advice(name: str, kind: Any, table: str) -> str:
+    """Which table an unknown setting belongs in, or else the nearest name in its own."""
+    own = _TABLES.get(table) if table else kind
+    if own in _HEADINGS and (homes := [_HEADINGS[each] for each in _HEADINGS if name in each.__struct_fields__]):
+        return f"; it belongs {' or '.join(homes)}"
+    nearest = get_close_matches(name, own.__struct_fields__ if own else (), n=1)
+    return f"; did you mean `{nearest[0]}`?" if nearest else ""
 
 
 def _beside(folder: Path, path: str) -> str:

@@ -37,7 +37,12 @@ def test_kafka_settings_may_be_unquoted_and_come_from_the_environment(path):
     [
         ("", "models"),
         ("models = 3", "models"),
-        (MODEL + "treshold = 0.5", "models.fraud: unknown setting `treshold`"),
+        (MODEL + "treshold = 0.5", "models.fraud: unknown setting `treshold`; did you mean `threshold`"),
+        (MODEL + 'labels.maturty = "1d"', "models.fraud.labels: unknown setting `maturty`; did you mean `maturity`"),
+        (MODEL + 'score = "p"', r"`score`; it belongs under \[models.NAME.predictions]$"),
+        (MODEL + 'labels.positive = "yes"', r"`positive`; it belongs under \[models.NAME]$"),
+        (MODEL + 'listen = ":1"', "`listen`; it belongs above the first table"),
+        (MODEL + "zzz = 1", "unknown setting `zzz`$"),
         (MODEL + "threshold = 50", "models.fraud.threshold"),
         (MODEL + 'threshold = "${PASSWORD}"', "models.fraud.threshold"),
         (MODEL + "windows = []", "models.fraud.windows"),
