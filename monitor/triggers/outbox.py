@@ -59,7 +59,7 @@ class Outbox:
             self._keep(_Entry(self._made.total(), event, time.time(), list(self._couriers)))
             self._made = self._made.copy()
             self._made[event.kind] += 1
-            log.info("retrain trigger %s %s for %s", event.id, event.kind, event.key)
+            log.info("retrain trigger %s %s for %s", event.id, event.kind, event.key.removesuffix("/"))
 
     def stored(self) -> dict[str, bytes]:
         while self._delivered:
