@@ -55,7 +55,8 @@ class Check(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
 
     @property
     def retrains(self) -> bool:
-        return self.metric != NO_ESTIMATE if self.retrain is None else self.retrain
+        by_default = self.severity == "critical" and self.metric != NO_ESTIMATE
+        return by_default if self.retrain is None else self.retrain
 
     @property
     def needs_labels(self) -> bool:

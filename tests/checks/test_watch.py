@@ -203,6 +203,7 @@ def test_labels_show_a_new_concept_that_scores_hide(tmp_path):
     assert not world.run(10, step_s=300, shift=2.5)
     fired = {each.reading.check for each in world.run(20, step_s=300, shift=2.5)}
     assert fired >= {"realized_accuracy", "concept_drift"}
+    assert world.reading("realized_accuracy").retrain and not world.reading("concept_drift").retrain
 
 
 def test_labels_that_stop_are_no_data(tmp_path):
