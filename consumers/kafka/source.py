@@ -69,7 +69,7 @@ class KafkaSource:
 
     def stored(self, bookmark: Bookmark) -> dict[str, object]:
         """What `Bookmark.from_json` takes."""
-        return bookmark.to_json({} if bookmark in self.places.unplaced else self.places.of(bookmark.topic))
+        return self.places.stored(bookmark)
 
     def steer(self, waiting: Collection[Partition] = ()) -> None:
         """Read every partition but these, new ones included. Call it a few times a second."""

@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from consumers.kafka.cluster import Partition
 from consumers.kafka.dead_letters import DeadLetters
@@ -50,6 +50,8 @@ class Intake:
             topics.add(batch.topic)
             for model in self.readers[batch.topic]:
                 model.take(batch)
+        if self._has_too_many_letters:
+            self.steer()
         return any(model.is_join_due for topic in topics for model in self.readers[topic])
 
     def keep_time(self, reachable_for_ms: int) -> None:
@@ -58,16 +60,17 @@ class Intake:
             model.keep_time(progress, reachable_for_ms)
 
     def steer(self) -> None:
-        self.source.steer(may_wait((model.topics, model.partitions_to_wait()) for model in self._models))
+        waiting = may_wait((model.topics, model.partitions_to_wait()) for model in self._models)
         if self.letters:
             self.letters.poll()
-
-    def barrier(self) -> Callable[[], None]:
-        """A call that returns once the rejects so far have been sent, so that their offsets may be committed."""
-        return self.letters.barrier() if self.letters else lambda: None
+        self.source.steer(set(self.source.positions) if self._has_too_many_letters else waiting)
 
     def close(self) -> None:
         self.source.close()
+
+    @property
+    def _has_too_many_letters(self) -> bool:
+        return bool(self.letters and self.letters.is_full and self.letters.is_stalled)
 
     def _fingerprints(self) -> dict[str, set[str]]:
         return {

@@ -32,6 +32,10 @@ class Incidents:
         self._model, self._tags, self._cooldown_ms = model, dict(tags), cooldown_ms
         self._memory = _Memory()
 
+    @property
+    def cooldown_ends_ms(self) -> list[int]:
+        return [at_ms + self._cooldown_ms for at_ms in self._memory.cooling_since_ms.values()]
+
     def step(self, readings: Iterable[Reading], now_ms: int, is_catching_up: bool) -> list[Event]:
         """Among old events, nothing is known of the present, so nothing opens or closes."""
         if is_catching_up:

@@ -53,6 +53,10 @@ class Outbox:
     def has_unsaved(self) -> bool:
         return self.awaits_commit or bool(self._delivered)
 
+    @property
+    def cooldown_ends_ms(self) -> list[int]:
+        return self._incidents.cooldown_ends_ms
+
     def step(self, readings: Iterable[Reading], now_ms: int, is_catching_up: bool) -> None:
         """With no destination nothing is made, so one that is added later hears of an incident that is still open."""
         for event in self._incidents.step(readings, now_ms, is_catching_up) if self._couriers else ():
