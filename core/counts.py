@@ -10,6 +10,7 @@ from core.bins import Floats, Ints, Mask
 
 _MANY_KEYS = 100_000
 _MOST_DENSE_VALUES = 2**25
+_SPARSEST = 12  # possible keys for each one given, beyond which sorting is quicker than a dense count
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,30 +32,39 @@ class Counts:
             is_narrow = len(keys) and keys.min() >= 0 and keys.max() < 2**32  # half the bytes sort twice as fast
             distinct, counts = np.unique(keys.astype(np.uint32) if is_narrow else keys, return_counts=True)
             return cls(distinct.astype(np.int64, copy=False), counts[None].astype(np.float64))
-        distinct, place = np.unique(keys, return_inverse=True)
-        return cls(distinct, np.stack([np.bincount(place, measure, len(distinct)) for measure in values], dtype=float))
+        if (keys[1:] > keys[:-1]).all():
+            return cls(keys, values.astype(float))
+        if keys.min() >= 0 and (size := int(keys.max()) + 1) < _SPARSEST * len(keys):
+            occurs = np.zeros(size, bool)
+            occurs[keys] = True
+            distinct = np.flatnonzero(occurs)
+            return cls(distinct, np.stack([np.bincount(keys, measure)[distinct] for measure in values]))
+        order = np.argsort(keys, kind="stable")  # which merges sorted runs
+        starts = np.flatnonzero(np.diff(keys := keys[order], prepend=keys[0] - 1))
+        return cls(keys[starts], np.add.reduceat(values[:, order], starts, axis=1, dtype=float))
 
     @classmethod
     def total(cls, parts: Sequence["Counts"], measures: int) -> "Counts":
-        if len(parts) < 8:
+        if len(parts) < 3:
             return sum(parts, cls.empty(measures))
-        keys, values = np.concatenate([part.keys for part in parts]), np.hstack([part.values for part in parts])
-        order = np.argsort(keys, kind="stable")  # which merges sorted runs
-        starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-        return cls(keys[order[starts]], np.add.reduceat(values[:, order], starts, axis=1))
+        return cls.of(np.concatenate([part.keys for part in parts]), np.hstack([part.values for part in parts]))
 
     @classmethod
     def running_total(cls, parts: Iterable["Counts"], measures: int) -> "Counts":
         """For parts too large to hold at once. Adding in place is several times as fast as merging each."""
-        small, dense = cls.empty(measures), None
+        small: list[Counts] = []
+        dense = None
         for part in parts:
             if len(part) < _MANY_KEYS or part.keys[-1] >= _MOST_DENSE_VALUES // measures:
-                small += part
+                small.append(part)
+                if sum(map(len, small[1:])) > _MANY_KEYS * 4:
+                    small = [cls.total(small, measures)]
                 continue
             dense = np.zeros((measures, _MOST_DENSE_VALUES // measures)) if dense is None else dense
             for sums, values in zip(dense, part.values, strict=True):
                 np.add.at(sums, part.keys, values)
-        return small if dense is None else small + cls(keys := np.flatnonzero(dense[0]), dense[:, keys])
+        total = cls.total(small, measures)
+        return total if dense is None else total + cls(keys := np.flatnonzero(dense[0]), dense[:, keys])
 
     def __len__(self) -> int:
         return len(self.keys)

@@ -93,12 +93,11 @@ class Window:
         return f"window/{self.span.length_ms}"
 
     def _sum(self, indexes: range) -> Counts:
-        panes = (self._panes[index] for index in indexes if index in self._panes)
-        return sum((pane.counts() for pane in panes), Counts.empty(self._measures))
+        panes = (self._panes[index].counts() for index in indexes if index in self._panes)
+        return Counts.running_total(panes, self._measures)
 
     def _recount(self) -> None:
-        panes = (self._panes[index].counts() for index in self._covered if index in self._panes)
-        self.total = Counts.running_total(panes, self._measures).occupied()
+        self.total = self._sum(self._covered).occupied()
 
     def _change_total(self, change: Counts) -> None:
         if not len(change):

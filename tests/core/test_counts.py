@@ -1,4 +1,4 @@
-from collections import Counter
+from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
@@ -57,12 +57,17 @@ def test_a_pane_stored_after_every_addition_keeps_every_count_in_few_chunks():
 
 
 @pytest.mark.parametrize("measures", [1, 3])
-def test_every_way_of_summing_agrees(measures, monkeypatch):
+@pytest.mark.parametrize("sparsest", [0, 1000])
+def test_every_way_of_summing_agrees(measures, sparsest, monkeypatch):
+    monkeypatch.setattr("core.counts._SPARSEST", sparsest)
     monkeypatch.setattr("core.counts._MANY_KEYS", 30)
     monkeypatch.setattr("core.counts._MOST_DENSE_VALUES", 900)
     rng = np.random.default_rng(0)
     sizes = [(rng.integers(1, 80), rng.choice([200, 2000])) for _ in range(20)]
     parts = [Counts.of(rng.integers(top, size=n), rng.integers(1, 9, (measures, n)) / 1) for n, top in sizes]
-    expected = Counts.of(np.concatenate([each.keys for each in parts]), np.hstack([each.values for each in parts]))
+    expected = defaultdict(lambda: np.zeros(measures))
+    for key, values in (pair for part in parts for pair in zip(part.keys.tolist(), part.values.T, strict=True)):
+        expected[key] += values
     for found in Counts.total(parts, measures), Counts.running_total(parts, measures):
-        assert (found.keys.tolist(), found.values.tolist()) == (expected.keys.tolist(), expected.values.tolist())
+        assert found.keys.tolist() == sorted(expected)
+        assert found.values.T.tolist() == [expected[key].tolist() for key in sorted(expected)]
