@@ -28,14 +28,21 @@ def read_feature(records: Records, path: str, is_categorical: bool) -> Values:
     return records.spread(path, found)
 
 
-def _of_cells(cells: list[Any], is_categorical: bool) -> Values:
+def numbers_of(cells: list[Any]) -> Floats | None:
+    """NaN where one is missing; or None, unless all the others are numbers."""
     if is_absent(cells):
-        return Values(np.full(len(cells), np.nan))
-    if not (is_categorical or isinstance(cells[0], str)):
+        return np.full(len(cells), np.nan)
+    if not isinstance(cells[0], str):
         with suppress(struct.error, OverflowError):  # the quickest way, where all are numbers
-            return _of_numbers(np.frombuffer(struct.Struct(f"{len(cells)}d").pack(*cells)))
+            return np.frombuffer(struct.Struct(f"{len(cells)}d").pack(*cells))
         with suppress(pa.ArrowException, OverflowError, UnicodeError):
-            return _of_column(pa.array(cells, pa.float64()), False)
+            return pa.array(cells, pa.float64()).to_numpy(zero_copy_only=False)
+    return None
+
+
+def _of_cells(cells: list[Any], is_categorical: bool) -> Values:
+    if (not is_categorical or is_absent(cells)) and (numbers := numbers_of(cells)) is not None:
+        return _of_numbers(numbers)
     column, odd = flat(cells)
     if odd:
         cells = cells.copy()

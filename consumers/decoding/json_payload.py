@@ -3,6 +3,7 @@
 import json
 import re
 import zlib
+from array import array
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from typing import Any
 
 import msgspec
 
+from consumers.features import numbers_of
 from consumers.lists import resumed
 from consumers.records import Fault, Reason, is_absent, is_constant
 from consumers.schema import MOST_BYTES, MOST_INFLATION
@@ -22,29 +24,46 @@ _GZIP = b"\x1f\x8b"
 _UNNAMEABLE = re.compile(r'["\\\x00-\x1f]')  # msgspec gives no field a name that has one of these
 _NULL = msgspec.Raw(b"null")
 _SAMPLE, _MANY = 4, 64  # messages
+_PART = 1000  # messages whose parsed values fit the processor's cache
 
 
 @dataclass(eq=False)
 class Payload:
-    columns: dict[Plain, list[Any]]  # a value, or None, for each message
+    columns: dict[Plain, Any]  # a list with a value, or None, for each message; or an array of numbers, or NaN
     faults: dict[int, Fault] = field(default_factory=dict)  # by message
     parsed: list[Any] = field(default_factory=list)  # held to be freed last: a scattered heap slows the next batch
 
     def patch(self, places: Sequence[int], part: "Payload") -> None:
         """Take these messages from another reading of them."""
-        for path, column in self.columns.items():
+        for path, column in self.columns.items() if places else ():
+            self.columns[path] = column = column if type(column) is list else column.tolist()
             for place, value in zip(places, part.columns[path], strict=True):
                 column[place] = value
         for place in places:
             self.faults.pop(place, None)
         self.faults |= {places[index]: fault for index, fault in part.faults.items()}
 
+    def extend(self, part: "Payload", start: int) -> None:
+        """An array of numbers becomes a list once anything else comes."""
+        for path, cells in part.columns.items():
+            if type(column := self.columns[path]) is list:
+                column += cells
+            elif (numbers := numbers_of(cells)) is None:
+                self.columns[path] = column.tolist() + cells
+            else:
+                column.frombytes(numbers.tobytes())
+        self.faults |= {start + index: fault for index, fault in part.faults.items()}
+
 
 class JsonPayloads:
     """Reads only the given paths, and skips the rest of each message unparsed."""
 
-    def __init__(self, paths: Sequence[Plain], whole_if_text: bool = False) -> None:
-        """With `whole_if_text`, the value at the empty path may be None for a message that is an object."""
+    def __init__(self, paths: Sequence[Plain], whole_if_text: bool = False, numeric: Collection[Plain] = ()) -> None:
+        """With `whole_if_text`, the value at the empty path may be None for a message that is an object.
+
+        The paths that are `numeric` may come as an array.
+        """
+        self._numeric = numeric
         self._kind = _Node(paths, (), ()).kind
         inner = list(filter(None, paths))
         self._skipped: list[Plain] = [()] if whole_if_text and _Node(inner, (), ()).kind is dict else []
@@ -55,8 +74,17 @@ class JsonPayloads:
     def read(self, bodies: Sequence[bytes | None]) -> Payload:
         if repeated := self._repeated(bodies):
             with suppress(*_UNFIT):  # such a part is unfit in a way that only parsing it shows
-                return self._read(bodies, self._root_for(repeated))
-        return self._read(bodies, self._root)
+                return self._in_parts(bodies, self._root_for(repeated))
+        return self._in_parts(bodies, self._root)
+
+    def _in_parts(self, bodies: Sequence[bytes | None], root: "_Node") -> Payload:
+        """Numbers cost far less if they are packed, and freed, before the next part is parsed."""
+        if len(bodies) <= _PART or not self._numeric:
+            return self._read(bodies, root)
+        whole = Payload({path: array("d") if path in self._numeric else [] for path in self.paths})
+        for start in range(0, len(bodies), _PART):
+            whole.extend(self._read(bodies[start : start + _PART], root), start)
+        return whole
 
     def _repeated(self, bodies: Sequence[bytes | None]) -> tuple[Plain, ...]:
         """Where a sample has one and the same list or object, such as a schema. It is worth parsing only once."""

@@ -1,6 +1,6 @@
 """Message bodies of any format to values: JSON is read here, and what has a schema by `consumers.registry`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
 from consumers.decoding.json_payload import JsonPayloads, Payload, Plain
@@ -15,9 +15,14 @@ SchemaHeaders = Callable[[Sequence[int]], list[bytes | None] | None]  # of the m
 
 class Payloads:
     def __init__(
-        self, paths: Sequence[Plain], registry: Registry, inference: bool = False, whole_if_text: bool = False
+        self,
+        paths: Sequence[Plain],
+        registry: Registry,
+        inference: bool = False,
+        whole_if_text: bool = False,
+        numeric: Collection[Plain] = (),
     ) -> None:
-        self._json, self._inference = JsonPayloads(paths, whole_if_text), inference
+        self._json, self._inference = JsonPayloads(paths, whole_if_text, numeric), inference
         self._framed = FramedPayloads(self._json.paths, registry, inference=inference)
 
     def read(self, bodies: Bodies, schema_headers: SchemaHeaders) -> Payload:

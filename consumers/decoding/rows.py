@@ -1,9 +1,11 @@
 """Messages to records. A message has one row, or as many as its lists at `[*]` have items."""
 
+from array import array
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from consumers.decoding.cells import Blank, Cells, has_rows
 from consumers.decoding.paths import Choice
@@ -26,6 +28,7 @@ class RowReader:
         self._listed = [path for path in listed if of_labels or path in schema.checked_paths]
         self._listed_features = [path for path in listed if path not in self._listed]
         self._features = set() if of_labels else self._choices.keys() - schema.checked_paths
+        self._numeric = self._features - set(schema.categorical)
         self._needed = {fields.label} if of_labels else {*schema.score_paths}
         is_one_score = not of_labels and self._listed[:1] == schema.score_paths
         self._score = self._listed[0] if is_one_score else None
@@ -40,6 +43,12 @@ class RowReader:
         features = [self._choices[path] for path in self._features]
         return [choice for choice in self.choices if choice not in features]
 
+    @property
+    def exact_choices(self) -> list[Choice]:
+        """Less those of numeric features, for which 3 and 3.0 are the same."""
+        exact = (choice for path, choice in self._choices.items() if path not in self._numeric)
+        return [*exact, *(condition.choice for condition in self._deleted)]
+
     def read(self, cells: Cells, faults: Mapping[int, Fault], taken: Ints) -> Records:
         """Of the messages at the places `taken`, which are in order."""
         if len(taken) < cells.count:
@@ -51,7 +60,8 @@ class RowReader:
             if path == self._score and (tensors := tensors_at(cells, choice)):
                 columns[path], widths[path] = tensors
             else:
-                columns[path] = cells.first(choice)
+                found: Any = cells.first(choice)
+                columns[path] = pa.array(np.frombuffer(found)) if type(found) is array else found
         records = Records(columns, np.zeros(cells.count, np.int8), places=taken)
         records.refuse(faults)
         for condition in self._deleted:  # a deleted label is as a tombstone

@@ -13,8 +13,8 @@ import numpy as np
 from consumers.checked import Checked, Good, Reject
 from consumers.decoding.cells import Cells, is_whole_read_as_text, plain_paths
 from consumers.decoding.headers import Headers
-from consumers.decoding.json_payload import JsonPayloads, Payload
-from consumers.decoding.paths import HEADERS, KEY, VALUE, Path
+from consumers.decoding.json_payload import JsonPayloads, Payload, Plain
+from consumers.decoding.paths import HEADERS, KEY, VALUE, Choice, Path, plain_start
 from consumers.decoding.payloads import Payloads
 from consumers.decoding.rows import RowReader
 from consumers.decoding.selection import Condition, Selector, mismatch
@@ -77,7 +77,9 @@ class TopicDecoder:
         self._groups = [(RowReader(readers[n[0]].schema, readers[n[0]].of_labels), n) for n in alike.values()]
         choices = [*self._selector.choices, *(choice for rows, _ in self._groups for choice in rows.choices)]
         is_inference = any(reader.schema.fields.preset_settings.get("inference") for reader in readers)
-        self._values = Payloads(plain_paths(choices, VALUE), registry, is_inference, is_whole_read_as_text(choices))
+        exact = [*self._selector.choices, *(choice for rows, _ in self._groups for choice in rows.exact_choices)]
+        paths, numeric = plain_paths(choices, VALUE), _numeric_paths(choices, exact)
+        self._values = Payloads(paths, registry, is_inference, is_whole_read_as_text(choices), numeric)
         checked = [*self._selector.choices, *(choice for rows, _ in self._groups for choice in rows.checked_choices)]
         self._featureless = JsonPayloads(plain_paths(checked, VALUE)) if len(checked) < len(choices) else None
         self._keys = Payloads(list(filter(None, plain_paths(choices, KEY))), registry)
@@ -126,6 +128,15 @@ class TopicDecoder:
             return (payload if path[0] == VALUE else keys()).columns.get(path[1:])  # type: ignore[arg-type]
 
         return Cells(len(fetched.messages), source)
+
+
+def _numeric_paths(choices: list[Choice], exact: list[Choice]) -> set[Plain]:
+    """Those that lead straight to a numeric feature, and that nothing else reads."""
+    straight = [each for each in choices if len(each) == 1 and plain_start(each[0]) == each[0] and each not in exact]
+    others = plain_paths((each for each in choices if each not in straight), VALUE)
+    paths = plain_paths(choices, VALUE)
+    outer = {path[:length] for path in paths for length in range(len(path))}
+    return set(plain_paths(straight, VALUE)) - set(others) - outer
 
 
 def _broken(faults: dict[int, Fault]) -> dict[Reason, Ints]:

@@ -9,7 +9,7 @@ import pytest
 from benchmarks.fuzz import mutated
 from benchmarks.wire import Format, formats
 from consumers import values, vectors
-from consumers.decoding import rows
+from consumers.decoding import json_payload, rows
 from consumers.decoding.json_payload import JsonPayloads
 from consumers.registry import inference
 from tests.consumers.registry.protos import Response
@@ -126,3 +126,28 @@ def test_an_odd_part_among_repeated_ones(odd, monkeypatch):
     bodies = [b'{"score": {"0": 0.25, "1": 0.75}}'] * COUNT
     bodies[7] = b'{"score": %b}' % odd
     assert "_repeated" in agree(bodies, {"predictions": {}}, monkeypatch)
+
+
+ODD_FEATURES = [None, 3, True, 10**400, "7.5", "n/a", [1.0], {"a": 1}, float("inf")]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_features_read_the_same_in_parts_as_whole(seed, monkeypatch):
+    random = Random(seed)
+    names = ["x.plain", "x.odd", "x.kind", "x.cut", "x.inner", "x.inner.deep", "x.either | x.plain", "score"]
+    sent = [{"score": 0.5, "x": {name: random.randrange(4) / 2 for name in ("plain", "odd", "kind", "cut")}}]
+    sent += [{"score": 0.5, "x": {name: random.randrange(4) for name in sent[0]["x"]}} for _ in range(COUNT)]
+    for each in random.sample(sent, seed // 2):
+        each["x"] |= dict.fromkeys(("odd", "inner", "either"), random.choice(ODD_FEATURES))
+    for body in [b"{", None, b'{"score": 0.5}', b'{"score": 0.5, "x": {"odd": "\xff"}}'][: seed % 5]:
+        sent.insert(random.randrange(COUNT), body)
+    model = {"features": names, "categorical_features": ["x.kind"], "segments": ["x.cut"], "predictions": {}}
+
+    def read(part):
+        monkeypatch.setattr(json_payload, "_PART", part)
+        result = decoded(sent, **model)
+        found = result.checked.rows
+        texts = [each and [each.names[code] for code in each.codes] for each in (f.texts for f in found.features)]
+        return [repr(each.numbers.tolist()) for each in found.features], texts, list(result.rejects())
+
+    assert read(16) == read(10 * COUNT)
