@@ -22,6 +22,7 @@ from core.features.store import Spots
 from core.labels.ledger import LabelTime
 from core.learning import Reference
 from core.pane import counts_by_pane
+from core.pending import Entries, Pending
 from core.plan import Plan
 from core.rows import UNKNOWN, Rows
 from core.series import NO_SERIES, REJECTS, Series, SeriesTable
@@ -29,10 +30,6 @@ from core.version import Version
 from core.window import Window
 
 RETRACTED = -2
-_MOST_PENDING_KEYS = 1_500_000
-_HEAVY_KEYS = 15_000  # in one grain of time
-
-_Entries = tuple[Ints, Ints, Floats | None]  # times, keys and values
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +68,7 @@ class Engine:
         self.predictions = 0
         self.decided_from_ms = LONG_AGO_MS  # earlier rows were decided by another threshold
         self.late: Counter[str] = Counter()  # rows that came after the window of this name had passed them
-        self._pending: defaultdict[tuple[int, bool], list[_Entries]] = defaultdict(list)  # by sign, and for ledgers
-        self._pending_keys = 0
+        self._pending = Pending()
 
     def add(self, rows: Rows) -> Placed | None:
         if not len(rows):
@@ -100,7 +96,8 @@ class Engine:
     def add_rejects(self, times_ms: Ints, reasons: Ints) -> None:
         """Reasons are small whole numbers, of the caller's choosing."""
         values = np.ones((self.layout.measures, len(reasons))) if self.layout.weighted else None
-        self._queue((times_ms, REJECTS * self.layout.series_size + reasons.astype(np.int64), values), 1, False)
+        keys = REJECTS * self.layout.series_size + reasons.astype(np.int64)
+        self._queue(Entries(times_ms, keys, values), 1, False)
 
     def advance(self, now_ms: int, label_time: LabelTime | None = None) -> None:
         """Move every window up to this time, and bring every total and verdict up to date."""
@@ -221,45 +218,24 @@ class Engine:
             rows = placed[kept]
             bins = coarsened(rows.bins) if position else rows.bins
             keys = self.layout.keys(ids[kept], bins, rows.predicted, None if labels is None else labels[kept])
-            entries = (
-                np.broadcast_to(rows.times_ms[:, None], keys.shape).ravel(),
-                keys.ravel(),
-                self.layout.values(rows.weights),
-            )
+            times_ms = np.repeat(rows.times_ms, keys.shape[1]) if keys.shape[1] > 1 else rows.times_ms
+            entries = Entries(times_ms, keys.ravel(), self.layout.values(rows.weights))
             self._queue(entries, sign, self.expects_labels and not position)
 
-    def _queue(self, entries: _Entries, sign: int, is_for_ledgers: bool) -> None:
-        if not len(entries[0]):
-            return
-        self._pending[sign, is_for_ledgers].append(entries)
-        self._pending_keys += len(entries[0])
-        if self._pending_keys > _MOST_PENDING_KEYS:
+    def _queue(self, entries: Entries, sign: int, is_for_ledgers: bool) -> None:
+        self._pending.add(entries, sign, is_for_ledgers)
+        if self._pending.is_full:
             self._count_pending()
 
     def _count_pending(self) -> None:
-        pending, self._pending, self._pending_keys = self._pending, defaultdict(list), 0
-        for sign in 1, -1:  # additions first, so that no count dips below 0
-            for is_for_ledgers in True, False:
-                if queued := pending[sign, is_for_ledgers]:
-                    entries = self._merged(queued)
-                    if is_for_ledgers:
-                        self._enter_in_ledgers(*entries, sign)
-                    elif self.expects_labels and self.plan.segments:
-                        self._enter_segments(*entries, sign)
-                    for window in self.windows.values():
-                        window.add(*entries, sign)
-
-    def _merged(self, queued: list[_Entries]) -> _Entries:
-        """In heavy traffic many rows share a cell and a moment, and are counted once for all the windows."""
-        times, keys, values = zip(*queued, strict=True)
-        times_ms, weights = np.concatenate(times), np.hstack(values) if self.layout.weighted else None
-        first_ms, grain_ms = int(times_ms.min()), self._grain_ms
-        is_heavy = len(times_ms) > _HEAVY_KEYS * ((int(times_ms.max()) - first_ms) // grain_ms + 1)
-        if not is_heavy or any(window.since_ms > first_ms - grain_ms for window in self.windows.values()):
-            return times_ms, np.concatenate(keys), weights
-        grains, parts = zip(*counts_by_pane(times_ms // grain_ms, np.concatenate(keys), weights), strict=True)
-        times_ms = np.repeat(np.array(grains) * grain_ms, list(map(len, parts)))
-        return times_ms, np.concatenate([part.keys for part in parts]), np.hstack([part.values for part in parts])
+        for queued, sign, is_for_ledgers in self._pending.take():
+            entries = queued.merged(self._grain_ms, max(window.since_ms for window in self.windows.values()))
+            if is_for_ledgers:
+                self._enter_in_ledgers(*entries, sign)
+            elif self.expects_labels and self.plan.segments:
+                self._enter_segments(*entries, sign)
+            for window in self.windows.values():
+                window.add(*entries, sign)
 
     def _enter_in_ledgers(self, times_ms: Ints, keys: Ints, values: Floats | None, sign: int) -> None:
         known = set(self.series.versions().values())

@@ -148,7 +148,7 @@ class KafkaSource:
         return messages
 
     def _take(self, messages: list[Message]) -> list[Fetched]:
-        if notices := [message for message in messages if message.error() is not None]:
+        if notices := list(filter(Message.error, messages)):
             messages = [message for message in messages if message.error() is None]
         batches = [self._advance(fetched) for fetched in self._by_topic(messages)]
         for notice in notices:

@@ -109,7 +109,7 @@ def test_the_latest_version_stays_when_traffic_stops():
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_heavy_traffic_is_counted_like_light(weighted, monkeypatch):
-    monkeypatch.setattr("core.engine._HEAVY_KEYS", 0)
+    monkeypatch.setattr("core.pending._HEAVY_KEYS", 0)
     engine, rows = engine_for(weighted=weighted), draw_rows(np.random.default_rng(0), 500, 10**9, weighted=weighted)
     engine.add(rows)
     engine.advance(10**9)
