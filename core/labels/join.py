@@ -79,8 +79,7 @@ class Index:
         arrivals_ms, firsts, times_ms = labels.times_ms[chosen], self._firsts[runs], self._keys.times_ms
         earlier = _count_up_to(times_ms, firsts, self._ends[runs], arrivals_ms)
         targets = firsts + np.maximum(earlier - 1, 0)
-        ages_ms = arrivals_ms - times_ms[targets]
-        fits = (ages_ms <= horizon_ms) & (ages_ms >= -LEAD_MS)
+        fits = is_in_time(arrivals_ms - times_ms[targets], horizon_ms)
         if (earlier == 0).any():
             fits &= (earlier > 0) | self._is_first_occasion(run_ids)[runs]
         matches = Matches(targets, chosen, earlier > 1)[fits]
@@ -92,6 +91,34 @@ class Index:
         first_ms, is_new_id = self._keys.times_ms[self._firsts], _starts(run_ids)
         first_of_id_ms = np.minimum.reduceat(first_ms, np.flatnonzero(is_new_id))[is_new_id.cumsum() - 1]
         return first_ms - first_of_id_ms <= _SAME_OCCASION_MS
+
+
+def is_in_time(ages_ms: Ints, horizon_ms: int) -> Mask:
+    """Whether a label that came this long after a prediction may join it."""
+    return (ages_ms <= horizon_ms) & (ages_ms >= -LEAD_MS)
+
+
+def plain_pairs(prediction_ids: Ints, label_ids: Ints) -> tuple[Ints, Ints, Mask, Mask]:
+    """The predictions and labels that have an id to themselves, in pairs; and of each kind, those that may share one.
+
+    Plain numbers sort several times as fast as an order is found, so each row's place pushes out its id's top bits.
+    Ids that differ only in those are taken to be shared.
+    """
+    count, keys = len(prediction_ids), np.concatenate([prediction_ids, label_ids])
+    bits = len(keys).bit_length()
+    keys <<= bits
+    keys |= np.arange(len(keys))
+    keys.sort()
+    places = keys & ((1 << bits) - 1)
+    is_first = np.r_[_starts(keys >> bits), True]
+    starts = np.flatnonzero(is_first[:-2] & ~is_first[1:-1] & is_first[2:])
+    starts = starts[(places[starts] < count) & (places[starts + 1] >= count)]
+    starts = starts[prediction_ids[places[starts]] == label_ids[places[starts + 1] - count]]
+    is_plain = is_first[:-1] & is_first[1:]
+    is_plain[starts] = is_plain[starts + 1] = True
+    is_shared = np.zeros(len(keys), bool)
+    is_shared[places[~is_plain]] = True
+    return places[starts], places[starts + 1] - count, is_shared[:count], is_shared[count:]
 
 
 def context(keys: Keys, since_ms: Ints) -> tuple[Mask, Mask]:

@@ -1,6 +1,7 @@
 """The join, a step at a time: what new predictions and labels change, given those that are held with the same ids."""
 
 import zlib
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from core.bins import Ints, Mask
 from core.engine import RETRACTED, Placed, Relabelled
-from core.labels.join import Index, Keys, Labels, context, label_context
+from core.labels.join import Index, Keys, Labels, context, is_in_time, label_context, plain_pairs
 from core.rows import NO_ID, UNKNOWN, Rows
 
 NEW = -1  # the place of a row that is not stored yet
@@ -26,7 +27,7 @@ class Held(Placed):
     def of(cls, rows: Rows, placed: Placed) -> "Held":
         """Those that have an id."""
         keys, labels = keys_of(rows), own_labels(rows)
-        held = cls(*vars(placed).values(), keys.ids, keys.marks, labels, labels, np.full(len(rows), NEW))  # type: ignore[call-arg]
+        held = cls(*vars(placed).values(), keys.ids, keys.marks, labels, labels, _all_new(len(rows)))  # type: ignore[call-arg]
         return held if keys.ids.all() else held[keys.ids != NO_ID]
 
     @property
@@ -41,20 +42,29 @@ class HeldLabels(Labels):
 
     @classmethod
     def of(cls, labels: Labels) -> "HeldLabels":
-        return cls(labels.ids, labels.times_ms, labels.values, np.zeros(len(labels), bool), np.full(len(labels), NEW))
+        return cls(labels.ids, labels.times_ms, labels.values, np.zeros(len(labels), bool), _all_new(len(labels)))
 
 
 class News:
     """The ids that new predictions and labels have, and for each the earliest of their times."""
 
     def __init__(self, predictions: Held, labels: Labels) -> None:
-        self.ids = np.r_[predictions.ids, labels.ids]
-        self.times_ms = np.r_[predictions.times_ms, labels.times_ms]
+        self._both = predictions, labels
+
+    @property
+    def distinct_ids(self) -> Ints:
+        (ids := np.concatenate([each.ids for each in self._both])).sort()
+        return ids[np.r_[True, ids[1:] != ids[:-1]]]
+
+    @property
+    def first_ms(self) -> int:
+        return min(int(each.times_ms.min()) for each in self._both if len(each))
 
     @cached_property
     def _earliest(self) -> tuple[Ints, Ints]:
-        order = np.lexsort((self.times_ms, self.ids))
-        return self.ids[order], self.times_ms[order]
+        ids, times_ms = map(np.concatenate, zip(*((each.ids, each.times_ms) for each in self._both), strict=True))
+        order = np.lexsort((times_ms, ids))
+        return ids[order], times_ms[order]
 
     def since_ms(self, ids: Ints) -> Ints:
         known_ids, times_ms = self._earliest
@@ -72,40 +82,67 @@ class Rejoined:
     predictions: Held  # the new ones, and the stored ones whose label changed
     labels: HeldLabels  # the new ones, and the stored ones that have matched at last
     changes: Relabelled  # for the engine
-    counts: dict[str, int]
+    counts: Counter[str]
+
+    def __add__(self, other: "Rejoined") -> "Rejoined":
+        return Rejoined(
+            Held.joined([self.predictions, other.predictions]),
+            HeldLabels.joined([self.labels, other.labels]),
+            Relabelled.joined([self.changes, other.changes]),
+            self.counts + other.counts,
+        )
 
 
-def rejoin(news: News, old: Held, new: Held, old_labels: HeldLabels, new_labels: Labels, horizon_ms: int) -> Rejoined:
-    held = Held.joined([old, new])
-    index = Index(held.keys)
+def rejoin(held: Held, labels: HeldLabels, horizon_ms: int) -> Rejoined:
+    """Of each kind, the stored ones come first. Most ids have one prediction and one label, and take a short way."""
+    rows, of_rows, is_shared, is_label_shared = plain_pairs(held.ids, labels.ids)
+    fits = is_in_time(labels.times_ms[of_rows] - held.times_ms[rows], horizon_ms)
+    rows, of_rows = rows[fits], of_rows[fits]
+    found, has_matched = held.labels.copy(), np.zeros(len(labels), bool)
+    found[rows], has_matched[of_rows] = labels.values[of_rows], True
+    plain = _outcome(held, found, labels, has_matched, ~is_shared, ~is_label_shared)
+    if not (is_shared.any() or is_label_shared.any()):
+        return plain
+    return plain + _rejoin_shared(held[is_shared], labels[is_label_shared], horizon_ms)
+
+
+def _rejoin_shared(held: Held, given: HeldLabels, horizon_ms: int) -> Rejoined:
+    index, is_new = Index(held.keys), given.places == NEW
     repeats = held[index.repeats]
     carried = carried_labels(repeats.keys, repeats.own_labels)
-    labels = HeldLabels.joined([old_labels, HeldLabels.of(carried), HeldLabels.of(new_labels)])
+    labels = HeldLabels.joined([given[~is_new], HeldLabels.of(carried), given[is_new]])
     matches = index.match(labels, horizon_ms)
 
-    last, found = matches[matches.is_last], held.own_labels.copy()
+    last, found, old = matches[matches.is_last], held.own_labels.copy(), held[held.places != NEW]
     found[last.predictions] = labels.values[last.labels]
     found[index.repeats] = RETRACTED
     if index.has_shared_ids or (found[: len(old)] != old.labels)[old.labels != UNKNOWN].any():
-        since_ms = news.since_ms(old.ids)
+        since_ms = News(held[len(old) :], given[is_new]).since_ms(old.ids)
         # The news cannot change these, and their labels may not have been fetched.
         is_settled = ~context(old.keys, since_ms)[0] | (since_ms - old.times_ms > horizon_ms)
         found[: len(old)][is_settled] = old.labels[is_settled]
-    has_changed = found != held.labels
-    changes = Relabelled.of(held, held.labels, found)[has_changed]
 
-    is_written = (has_changed | (held.places == NEW)) & (found != RETRACTED)
     has_matched, is_ambiguous = np.zeros((2, len(labels)), bool)
     has_matched[matches.labels], is_ambiguous[matches.labels[matches.is_ambiguous]] = True, True
-    is_first_match = has_matched & ~labels.has_matched
-    is_counted = is_first_match & (labels.values != UNKNOWN)
-    counts = {"repeated": len(repeats), "matched": is_counted.sum(), "ambiguous": (is_counted & is_ambiguous).sum()}
+    outcome = _outcome(held, found, labels, has_matched, found != RETRACTED, np.ones(len(labels), bool))
+    outcome.counts.update(received=len(carried), repeated=len(repeats), ambiguous=_first_matches(labels, is_ambiguous))
+    return outcome
+
+
+def _outcome(
+    held: Held, found: Ints, labels: HeldLabels, has_matched: Mask, may_store: Mask, may_store_label: Mask
+) -> Rejoined:
+    has_changed, is_first_match = found != held.labels, has_matched & ~labels.has_matched
     return Rejoined(
-        replace(held, labels=found)[is_written],
-        replace(labels, has_matched=has_matched)[is_first_match | (labels.places == NEW)],
-        changes,
-        {"received": len(carried)} | {name: int(count) for name, count in counts.items()},
+        replace(held, labels=found)[(has_changed | (held.places == NEW)) & may_store],
+        replace(labels, has_matched=has_matched)[(is_first_match | (labels.places == NEW)) & may_store_label],
+        Relabelled.of(held, held.labels, found)[has_changed],
+        Counter(matched=_first_matches(labels, has_matched)),
     )
+
+
+def _first_matches(labels: HeldLabels, has_matched: Mask) -> int:
+    return int(np.count_nonzero(has_matched & ~labels.has_matched & (labels.values != UNKNOWN)))
 
 
 def keys_of(rows: Rows) -> Keys:
@@ -121,6 +158,10 @@ def own_labels(rows: Rows) -> Ints:
 def carried_labels(repeats: Keys, labels: Ints) -> Labels:
     """A prediction may be sent again with its label filled in."""
     return Labels(repeats.ids, repeats.times_ms, labels)[labels != UNKNOWN]
+
+
+def _all_new(count: int) -> Ints:
+    return np.broadcast_to(np.int64(NEW), count)
 
 
 def _marks(rows: Rows) -> Ints:

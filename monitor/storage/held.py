@@ -21,6 +21,8 @@ _Table = TypeVar("_Table", Held, HeldLabels)
 _Columns = dict[str, np.ndarray]
 
 _BATCH_ROWS = 500_000
+_PAST_ALL = 2**62  # a place
+_IS_NEWS = "id in (select id from news)"
 _ROOM_TO_MAKE = 0.05  # of the limit, so that a full table is not trimmed at every commit
 
 
@@ -35,13 +37,16 @@ class HeldStore:
             f"""create table if not exists {self._predictions} (id bigint {RAW}, time_ms bigint, mark integer {RAW},
                 predicted tinyint, own_label tinyint, label tinyint, {", ".join(columns)});
             create table if not exists {self._labels} (id bigint {RAW},
-                time_ms bigint, label tinyint, has_matched boolean)"""
+                time_ms bigint, label tinyint, has_matched boolean, number bigint)"""
         )
         for name in self._series:
             database.execute(f"alter table {self._predictions} add if not exists {name} integer default {NO_SERIES}")
         no_rows = database.execute(f"select rowid as place, * from {self._predictions} limit 0").fetchnumpy()
         self.nothing = self._as_held({name: np.asarray(column) for name, column in no_rows.items()})
         self.sizes = {table: self._number(f"select count(*) from {table}") for table in table_names(key)}
+        # Labels are numbered as they are read, which settles ties in time.
+        self._next_number = self._number(f"select coalesce(max(number) + 1, 0) from {self._labels}")
+        self._last_reach = _PAST_ALL  # the first place at which the last fetch found a prediction
 
     @property
     def held(self) -> tuple[int, int]:
@@ -50,11 +55,14 @@ class HeldStore:
 
     def fetch(self, news: News) -> tuple[Held, HeldLabels]:
         """What is held with these ids. A long past is cut down as it is read, so memory stays bounded."""
-        self._database.register("news", pa.table({"id": news.ids}))
-        predictions = _gathered(map(self._as_held, self._having_news(self._predictions)), news.needed)
+        self._database.register("news", pa.table({"id": news.distinct_ids}))
+        found = self._having_news(self._predictions, f"rowid >= {self._reach()}")
+        predictions = _gathered(map(self._as_held, found), news.needed)
+        self._last_reach = int(predictions.places.min(initial=_PAST_ALL))
         # No label from long before all these predictions can be theirs. That spares most of the table a reading.
-        recent = f"time_ms >= {predictions.times_ms.min(initial=news.times_ms.min()) - LEAD_MS}"
-        labels = _gathered(map(_as_labels, self._having_news(self._labels, recent)), news.needed_labels)
+        recent = f"time_ms >= {predictions.times_ms.min(initial=news.first_ms) - LEAD_MS}"
+        found = self._having_news(self._labels, recent, "order by number")
+        labels = _gathered(map(_as_labels, found), news.needed_labels)
         self._database.unregister("news")
         return predictions, labels
 
@@ -73,7 +81,9 @@ class HeldStore:
             "time_ms": labels.times_ms,
             "label": labels.values,
             "has_matched": labels.has_matched,
+            "number": self._next_number + np.arange(len(labels)),
         }
+        self._next_number += len(labels)
         self._write(self._labels, of_labels, labels.places, "has_matched")
 
     def drop_predictions(self, before_ms: int) -> int:
@@ -108,9 +118,14 @@ class HeldStore:
     def _number(self, query: str) -> int:
         return int(self._database.execute(query).fetchall()[0][0])
 
-    def _having_news(self, table: str, condition: str = "true") -> Iterator[_Columns]:
+    def _reach(self) -> int:
+        """A place before which no prediction has an id of the news. Ids alone are read twice as fast as whole rows."""
+        earlier = f"{self._predictions} where rowid < {self._last_reach} and {_IS_NEWS}"
+        return self._number(f"select coalesce(min(rowid), {self._last_reach}) from {earlier}")
+
+    def _having_news(self, table: str, condition: str, order: str = "") -> Iterator[_Columns]:
         """In batches, of which the first is empty."""
-        query = f"select rowid as place, * from {table} where {condition} and id in (select id from news)"
+        query = f"select rowid as place, * from {table} where {condition} and {_IS_NEWS} {order}"
         reader = self._database.sql(query).to_arrow_reader(_BATCH_ROWS)
         for batch in chain([pa.RecordBatch.from_pylist([], reader.schema)], reader):
             yield {name: batch[name].to_numpy(zero_copy_only=False) for name in batch.schema.names}
@@ -126,9 +141,8 @@ class HeldStore:
             changes = {"place": places[~is_new], "value": columns[changing][~is_new]}
             self._with(changes, f"update {table} set {changing} = value from given where {table}.rowid = place")
         if is_new.any():
-            self._with(
-                {name: column[is_new] for name, column in columns.items()}, f"insert into {table} by name from given"
-            )
+            new = {name: column[is_new] for name, column in columns.items()}
+            self._with(new, f"insert into {table} by name from given")
             self.sizes[table] += int(is_new.sum())
 
     def _with(self, columns: _Columns, statement: str) -> None:
@@ -152,8 +166,6 @@ def _gathered(batches: Iterator[_Table], needed: Callable[[_Table], _Table]) -> 
     gathered = next(batches)
     for batch in batches:
         gathered = type(batch).joined([gathered, batch])
-        if (np.diff(gathered.places) < 0).any():
-            gathered = gathered[np.argsort(gathered.places)]
         if len(gathered) > 2 * _BATCH_ROWS:
             gathered = needed(gathered)
     return gathered

@@ -17,11 +17,13 @@ from core.durations import LONG_AGO_MS
 from core.engine import Engine, Placed, Relabelled
 from core.labels.join import Labels
 from core.labels.ledger import LabelTime
-from core.labels.rejoin import Held, News, rejoin
+from core.labels.rejoin import Held, HeldLabels, News, Rejoined, rejoin
 from core.rows import UNKNOWN, Rows
 from monitor.storage.held import HeldStore
 
 _MOST_PENDING = 750_000
+_MOST_PENDING_WHEN_LARGE = 1_500_000
+_HELD_PER_PENDING = 25  # a job reads every held id, so the more are held, the more it takes on
 _MOST_EARLY = 300_000
 _EXPIRIES_PER_HORIZON = 500
 
@@ -41,29 +43,39 @@ class Joined:
         return {"join": summary, "join/early": self.early.to_bytes(), **changes}
 
 
+@dataclass(eq=False)
+class _Added:
+    """Since the last job began."""
+
+    predictions: list[Held] = field(default_factory=list)
+    labels: list[Labels] = field(default_factory=list)
+    without_id: int = 0
+    size: int = 0  # in scores and labels
+
+
 class Joiner:
     def __init__(self, engine: Engine, segments: tuple[str, ...], max_held: int) -> None:
         self._engine, self._segments, self._max_held = engine, segments, max_held
         self.joined = Joined()
-        self._predictions: list[tuple[Rows, Placed]] = []
-        self._labels: list[Labels] = []
-        self._pending = 0
+        self._added = _Added()
 
     def open(self, database: DuckDBPyConnection, key: str) -> None:
         self.store = HeldStore(database, key, self._engine.layout, self._segments)
         self._expired_until_ms = LONG_AGO_MS
 
     def add_predictions(self, rows: Rows, placed: Placed) -> None:
-        self._predictions.append((rows, placed))
-        self._pending += rows.scores.size
+        self._added.predictions.append(held := Held.of(rows, placed))
+        self._added.without_id += len(rows) - len(held)
+        self._added.size += rows.scores.size
 
     def add_labels(self, labels: Labels) -> None:
-        self._labels.append(labels)
-        self._pending += len(labels)
+        self._added.labels.append(labels)
+        self._added.size += len(labels)
 
     @property
     def is_full(self) -> bool:
-        return self._pending > _MOST_PENDING
+        size = self._added.size
+        return size > _MOST_PENDING and size > min(self.store.held[0] // _HELD_PER_PENDING, _MOST_PENDING_WHEN_LARGE)
 
     @property
     def is_far_ahead(self) -> bool:
@@ -71,9 +83,8 @@ class Joiner:
 
     def begin(self, until_ms: float, all_read_ms: int) -> Callable[[], Joined]:
         """Labels that arrived after `until_ms` wait. Every one that arrived by `all_read_ms` has been added."""
-        job = partial(self._join, self._predictions, self._labels, until_ms, all_read_ms)
-        self._predictions, self._labels, self._pending = [], [], 0
-        return job
+        added, self._added = self._added, _Added()
+        return partial(self._join, added, until_ms, all_read_ms)
 
     def finish(self, joined: Joined) -> None:
         if joined.changes:
@@ -89,23 +100,27 @@ class Joiner:
             # The label topic is new. Earlier rows were not held, so their periods can never mature.
             self.joined = Joined(time=LabelTime(self._engine.now_ms or LONG_AGO_MS, self._engine.series.newest_ms + 1))
 
-    def _join(self, added: list[tuple[Rows, Placed]], read: list[Labels], until_ms: float, all_read_ms: int) -> Joined:
+    def _join(self, added: _Added, until_ms: float, all_read_ms: int) -> Joined:
+        """It is done again if its commit fails."""
         before, counts, changes = self.joined, self.joined.counts.copy(), None
-        predictions = Held.joined([self.store.nothing, *(Held.of(*each) for each in added)])
-        counts["without_id"] += sum(len(rows) for rows, _ in added) - len(predictions)
-        labels = Labels.joined([before.early, *read])
+        added.predictions = [Held.joined([self.store.nothing, *added.predictions])]  # which frees the batches
+        added.labels = [Labels.joined([Labels.empty(), *added.labels])]
+        predictions, labels = added.predictions[0], Labels.joined([before.early, *added.labels])
         early, labels = labels[labels.times_ms > until_ms], labels[labels.times_ms <= until_ms]
         withdrawn = int(np.count_nonzero(labels.values == UNKNOWN))
-        counts.update(received=len(labels) - withdrawn, withdrawn=withdrawn)
+        counts.update(without_id=added.without_id, received=len(labels) - withdrawn, withdrawn=withdrawn)
         if len(predictions) or len(labels):
-            news = News(predictions, labels)
-            old, old_labels = self.store.fetch(news)
-            rejoined = rejoin(news, old, predictions, old_labels, labels, self._engine.policy.horizon_ms)
+            rejoined = self._rejoin(predictions, labels)
             self.store.write(rejoined.predictions, rejoined.labels)
             counts.update(rejoined.counts)
             changes = rejoined.changes
         time = before.time._replace(now_ms=max(before.time.now_ms, all_read_ms))
         return Joined(counts, self._expire(time, counts), early, changes)
+
+    def _rejoin(self, predictions: Held, labels: Labels) -> Rejoined:
+        held, held_labels = self.store.fetch(News(predictions, labels))
+        held, held_labels = Held.joined([held, predictions]), HeldLabels.joined([held_labels, HeldLabels.of(labels)])
+        return rejoin(held, held_labels, self._engine.policy.horizon_ms)
 
     def _expire(self, time: LabelTime, counts: Counter[str]) -> LabelTime:
         horizon_ms, store = self._engine.policy.horizon_ms, self.store
