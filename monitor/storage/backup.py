@@ -4,12 +4,14 @@ A running monitor locks its database, so it makes that copy itself. It is asked 
 only who can write there can have one.
 """
 
+import fnmatch
 import logging
 import os
 import shutil
 import threading
 import time
 import uuid
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -75,33 +77,32 @@ class BackupDesk:
 
     def __init__(self, state: State) -> None:
         self._state, self._looked_s = state, 0.0
-        self._working: tuple[Path, threading.Thread] | None = None
+        self._copying: threading.Thread | None = None
         self._answered: set[Path] = set()
 
     def step(self) -> None:
-        if time.monotonic() - self._looked_s < _LOOK_EVERY_S:
-            return
-        self._looked_s = time.monotonic()
-        with suppress(OSError):  # the asker may leave at any moment
-            self._sweep()
-            requests = set(self._state.folder.glob(f"{_PREFIX}*.asked"))
-            self._answered &= requests
-            if self._working and self._working[1].is_alive():
-                for waiting in requests:
-                    os.utime(waiting)
-            elif request := min(requests - self._answered, default=None):
-                self._answered.add(request)
-                self._working = (
-                    request,
-                    threading.Thread(target=self._answer, args=[request], name="backup", daemon=True),
-                )
-                self._working[1].start()
+        if time.monotonic() - self._looked_s >= _LOOK_EVERY_S:
+            self._looked_s = time.monotonic()
+            with suppress(OSError):  # the asker may leave at any moment
+                self._serve({path for path in self._swept() if path.suffix == ".asked"})
 
-    def _sweep(self) -> None:
-        """An asker that is killed leaves a whole copy behind."""
-        for path in list(self._state.folder.glob(_OF_REQUESTS)):
-            if time.time() - path.stat().st_mtime > _ABANDONED_S:
+    def _swept(self) -> Iterator[Path]:
+        """The requests' files, less the old ones: an asker that is killed leaves a whole copy behind."""
+        for name in fnmatch.filter(os.listdir(self._state.folder), _OF_REQUESTS):
+            if time.time() - (path := self._state.folder / name).stat().st_mtime > _ABANDONED_S:
                 path.unlink()
+            else:
+                yield path
+
+    def _serve(self, requests: set[Path]) -> None:
+        self._answered &= requests
+        if self._copying and self._copying.is_alive():
+            for waiting in requests:
+                os.utime(waiting)
+        elif request := min(requests - self._answered, default=None):
+            self._answered.add(request)
+            self._copying = threading.Thread(target=self._answer, args=[request], name="backup", daemon=True)
+            self._copying.start()
 
     def _answer(self, request: Path) -> None:
         draft = request.with_suffix(".part")

@@ -22,9 +22,17 @@ FORMAT = 1
 FILE = "state.duckdb"
 RAW = "using compression uncompressed"  # for hashes and packed bytes, on which trying would only cost time
 WAY_FORWARD = "It is left as it is: put a backup in its place, or move it away to start afresh from the topics"
-_SETTINGS = {"threads": "1", "memory_limit": "192MB", "autoinstall_known_extensions": "false"}
+_LOG = f"{FILE}.wal"
+_TALLY = f"{FILE}.tally"  # of commits, kept apart: DuckDB takes a log that is missing or cut short for a crash
+_SETTINGS = {
+    "threads": "1",
+    "memory_limit": "192MB",
+    "autoinstall_known_extensions": "false",
+    "storage_compatibility_version": "v2.0.0",  # or a later DuckDB would make files that an earlier one cannot open
+}
 _RETRY_S = 2.0
 _PIECE_BYTES = 16 << 10  # DuckDB holds 2,048 rows in memory at once, however large, so a part takes several
+_PARTS = pa.schema({"key": pa.string(), "name": pa.string(), "piece": pa.int32(), "data": pa.large_binary()})
 _NO_DAMAGE = [os.strerror(code) for code in (errno.EACCES, errno.EROFS, errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 _OF_THE_DISK = OSError, duckdb.IOException, duckdb.FatalException, duckdb.TransactionException
 
@@ -44,18 +52,19 @@ class State:
         self.fault: str | None = None  # why the commit under way keeps failing
         self._committed: dict[str, Parts] = {}
         self._written: dict[str, Parts] = {}
+        self._has_committed = False
         with self.explaining("open"):
             folder.mkdir(parents=True, exist_ok=True)
             _make_if_missing(folder)
             self._commits = self._open()
 
     def load(self, key: str) -> dict[str, bytes]:
-        self._committed[key] = parts = self._whole("select name, data from parts where key = ?", key)
+        self._committed[key] = parts = self._whole("select name, piece, data from parts where key = ?", key)
         return parts
 
     def parts_named(self, name: str) -> dict[str, bytes]:
         """By key."""
-        return self._whole("select key, data from parts where name = ?", name)
+        return self._whole("select key, piece, data from parts where name = ?", name)
 
     def commit(
         self,
@@ -85,22 +94,22 @@ class State:
         if self.fault:
             log.info("the state is being written again")
         self._committed |= self._written
-        self._commits, self._written, self.fault = self._commits + 1, {}, None
+        self._commits, self._written, self.fault, self._has_committed = self._commits + 1, {}, None, True
+        _write_tally(self.folder, self._commits)
         return done[0]
 
     def write(self, parts_by_key: Mapping[str, Parts]) -> None:
         """Within a commit's work. Each key that is named has exactly these parts afterwards."""
-        changes: list[tuple[str, str, bytes | None]] = []
+        changes: list[tuple[str, str, int, bytes | None]] = []
         for key, parts in parts_by_key.items():
             before = self._committed.get(key, {})
             changed = ((name, data) for name, data in parts.items() if before.get(name) != data)
-            changes += [(key, name, piece) for name, data in changed for piece in _pieces(data)]
-            changes += [(key, name, None) for name in before.keys() - parts.keys()]
+            changes += [(key, name, *piece) for name, data in changed for piece in enumerate(_pieces(data))]
+            changes += [(key, name, 0, None) for name in before.keys() - parts.keys()]
         self._written = dict(parts_by_key)
         if not changes:
             return
-        columns = zip(zip(*changes, strict=True), (pa.string(), pa.string(), pa.large_binary()), strict=True)
-        table = pa.table([pa.array(column, kind) for column, kind in columns], ["key", "name", "data"])
+        table = pa.table(list(zip(*changes, strict=True)), schema=_PARTS)
         self.database.register("changes", table).execute(
             """delete from parts using changes c where parts.key = c.key and parts.name = c.name;
             insert into parts select * from changes where data is not null"""
@@ -116,7 +125,10 @@ class State:
                 self.database.cursor().execute("detach backup")
 
     def close(self) -> None:
-        with suppress(*_OF_THE_DISK):  # closing only folds the log into the file
+        """A state that was in use is left with no log, which only the DuckDB that wrote it is sure to read."""
+        with suppress(*_OF_THE_DISK):
+            if self._has_committed and not self.fault:
+                self.database.execute("pragma enable_checkpoint_on_shutdown")
             self.database.close()
 
     @contextmanager
@@ -132,23 +144,22 @@ class State:
             raise InputError(f"{said}: {cause}" + (f". {WAY_FORWARD}" if is_damaged else "")) from None
 
     def _whole(self, query: str, parameter: str) -> dict[str, bytes]:
-        """Rows come in the order in which they were written."""
-        pieces = defaultdict[str, list[bytes]](list)
+        pieces = defaultdict[str, dict[int, bytes]](dict)
         with self.explaining("read"):
-            for name, piece in self.database.execute(query, [parameter]).fetchall():
-                pieces[name].append(piece)
-        return {name: b"".join(pieces.pop(name)) for name in list(pieces)}
+            for name, number, piece in self.database.execute(query, [parameter]).fetchall():
+                pieces[name][number] = piece
+        return {name: b"".join(piece for _, piece in sorted(pieces.pop(name).items())) for name in sorted(pieces)}
 
     def _open(self) -> int:
         """Returns how many commits it has had."""
         self.database = duckdb.connect(self.folder / FILE, config={**_SETTINGS})
         self.database.execute("pragma disable_checkpoint_on_shutdown")  # so that a refused file is not touched
-        ((found,),) = self.database.execute("select version from format").fetchall()
-        if found != FORMAT:
-            self.database.close()
-            said = f"the state in {self.folder} has format {found}, and this release reads {FORMAT}"
-            raise InputError(f"{said}. Upgrade cbpe-monitor to go on with it. {WAY_FORWARD}")
-        return int(self.database.execute("select commits from format").fetchall()[0][0])
+        with ExitStack() as if_refused:
+            if_refused.callback(self.database.close)
+            _check_format(self.folder, self.database.execute("select version from format").fetchall()[0][0])
+            _check_tally(self.folder, commits := self.database.execute("select commits from format").fetchall()[0][0])
+            if_refused.pop_all()
+        return int(commits)
 
     def _reopen(self, on_reopen: Callable[[], None]) -> bool:
         """Whether the commit that seemed to fail is there after all. A database that has failed takes no more work."""
@@ -166,18 +177,40 @@ def _make_if_missing(folder: Path) -> None:
         fcntl.flock(handle, fcntl.LOCK_EX)
         if (folder / FILE).exists():
             return
-        if (folder / f"{FILE}.wal").exists():
-            raise InputError(f"the state in {folder} has a log, but no {FILE}. {WAY_FORWARD}")
+        if left := [name for name in (_LOG, _TALLY) if (folder / name).exists()]:
+            raise InputError(f"the state in {folder} has {left[0]}, but no {FILE}. {WAY_FORWARD}")
         remove_database(draft := folder / f"{FILE}.new")
         with duckdb.connect(draft, config={**_SETTINGS}) as database:
             database.execute(
                 f"""create table format as select {FORMAT} as version, 0::bigint as commits;
                 create table slots (key varchar, model varchar, unused_since_s double);
-                create table parts (key varchar, name varchar, data blob {RAW});
+                create table parts (key varchar, name varchar, piece integer, data blob {RAW});
                 checkpoint"""
             )
         draft.rename(folder / FILE)
         os.fsync(handle)
+
+
+def _check_format(folder: Path, found: int) -> None:
+    if found != FORMAT:
+        said = f"the state in {folder} has format {found}, and this release reads {FORMAT}"
+        raise InputError(f"{said}. Upgrade cbpe-monitor to go on with it. {WAY_FORWARD}")
+
+
+def _write_tally(folder: Path, commits: int) -> None:
+    """In place, and after the commit: a crash or a full disk may leave it behind, but never ahead."""
+    with suppress(OSError), open(os.open(folder / _TALLY, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
+        file.write(commits.to_bytes(8, "little"))
+
+
+def _check_tally(folder: Path, commits: int) -> None:
+    path = folder / _TALLY
+    if path.exists() and (made := int.from_bytes(path.read_bytes(), "little")) > commits:
+        raise InputError(
+            f"the state in {folder} has only {commits:,} of its {made:,} commits, as {_LOG} is missing or cut short. "
+            f"Put that back, or delete {_TALLY} to go on from the older commit: Kafka's records are then read again "
+            "if it still has them, and an incident may trigger again"
+        )
 
 
 def remove_database(path: Path) -> None:

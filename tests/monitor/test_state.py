@@ -72,6 +72,33 @@ def test_a_commit_survives_a_crash(tmp_path):
     assert stored(tmp_path, "a") == {"part": b"committed"}
 
 
+@pytest.mark.parametrize("lose", [os.unlink, lambda path: os.truncate(path, path.stat().st_size - 10)])
+def test_a_log_that_is_missing_or_cut_short_is_no_mere_crash(lose, tmp_path):
+    store(tmp_path, {"a": {"part": b"older"}})
+    subprocess.run([sys.executable, "-c", CRASH, tmp_path])
+    whole = (log := tmp_path / f"{FILE}.wal").read_bytes()
+    lose(log)
+    with pytest.raises(InputError, match=r"only 1 of its 2 commits.*delete state\.duckdb\.tally"):
+        State(tmp_path)
+    log.write_bytes(whole)
+    assert stored(tmp_path, "a") == {"part": b"committed"}
+    lose(log)
+    (tmp_path / f"{FILE}.tally").unlink()
+    assert stored(tmp_path, "a") == {"part": b"older"}
+
+
+def test_a_clean_stop_leaves_no_log_to_lose(tmp_path):
+    store(tmp_path, {"a": {"part": b"kept"}})
+    assert not list(tmp_path.glob("*.wal"))
+
+
+def test_pieces_may_be_stored_in_any_order(tmp_path):
+    store(tmp_path, {"a": (parts := {"one": os.urandom(200_000), "two": os.urandom(50_000)})})
+    with duckdb.connect(tmp_path / FILE) as database:
+        database.execute("create or replace table parts as from parts order by data")
+    assert stored(tmp_path, "a") == parts
+
+
 def test_a_second_monitor_cannot_share_the_folder(tmp_path):
     with closing(State(tmp_path)):
         second = subprocess.run([sys.executable, "-c", CRASH, tmp_path], capture_output=True, text=True)
@@ -89,7 +116,6 @@ def test_a_second_monitor_cannot_share_the_folder(tmp_path):
 )
 def test_a_damaged_file_is_refused_and_left_alone(damage, tmp_path):
     store(tmp_path, {"a": {"part": os.urandom(2_000_000)}})
-    duckdb.connect(tmp_path / FILE).close()  # which folds the log into the file
     (tmp_path / FILE).write_bytes(damage((tmp_path / FILE).read_bytes()))
     before = files(tmp_path)
     with pytest.raises(InputError, match=r"the state in .* put a backup in its place"):
@@ -97,7 +123,7 @@ def test_a_damaged_file_is_refused_and_left_alone(damage, tmp_path):
     assert files(tmp_path) == before
 
 
-def test_a_log_without_its_file_is_refused_and_left_alone(tmp_path):
+def test_a_state_without_its_file_is_refused_and_left_alone(tmp_path):
     store(tmp_path, {"a": {"part": b"kept"}})
     (tmp_path / FILE).unlink()
     before = files(tmp_path)
@@ -108,7 +134,6 @@ def test_a_log_without_its_file_is_refused_and_left_alone(tmp_path):
 
 def test_damage_that_shows_in_a_commit_is_not_taken_for_a_full_disk(tmp_path):
     store(tmp_path, {"a": {"part": (part := os.urandom(2_000_000))}})
-    duckdb.connect(tmp_path / FILE).close()
     (tmp_path / FILE).write_bytes((tmp_path / FILE).read_bytes().replace(part[1_000_000:1_000_020], bytes(20)))
     (give_up := threading.Event()).set()
     with closing(State(tmp_path)) as state, pytest.raises(InputError, match=r"cannot write .* put a backup"):
@@ -163,6 +188,6 @@ def test_what_an_interrupted_backup_left_is_cleared_away(tmp_path):
         os.utime(path, (0, 0))
     with closing(State(tmp_path)) as state:
         (desk := BackupDesk(state)).step()
-        desk._working[1].join()
+        desk._copying.join()
     left = {path.name for path in tmp_path.glob("backup*")}
     assert left == {"backup-notes.txt", f"{waiting.name}.asked", f"{waiting.name}.done"}
