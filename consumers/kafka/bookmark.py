@@ -23,6 +23,9 @@ class Bookmark:
     clock: EventClock = field(default_factory=EventClock)
     gaps: Gaps = field(default_factory=Gaps)
     in_batches: tuple[str, int] = "", 0  # the id of the workers' topic, and where to go on in it
+    # For a restart to finish with a topic that was made again. Both are by partition.
+    unproven: dict[int, list[tuple[Position, int, int]]] = field(default_factory=dict)  # runs since its id was seen
+    already_read: dict[int, tuple[int, int]] = field(default_factory=dict)  # a range of offsets, ahead of the position
 
     def see(self, partitions: Ints, times_ms: Ints | Floats) -> None:
         """Take in the partition and event time of each good row, in the order read."""

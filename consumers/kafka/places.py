@@ -6,6 +6,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from confluent_kafka import Consumer, KafkaException
 
@@ -31,11 +32,22 @@ class Places:
         self.already_read: dict[Partition, range] = {}  # ahead of the position, in a topic that was made again
         self._cluster, self._consumer, self._seeker = cluster, consumer, Seeker(consumer)
         self.topic_ids: dict[str, str] = {}
+        self._proven_s: dict[str, float] = {}  # by topic: what was read before this came from the log with that id
         self._watched_ends: dict[Partition, int] = {}  # the last seen, unless an outage has come since
         self._newest_ms: dict[str, int] = {}  # by topic, at a first start
 
     def of(self, topic: str) -> dict[int, Position]:
         return {number: at for (of_topic, number), at in self.positions.items() if of_topic == topic}
+
+    def stored(self, bookmark: Bookmark) -> dict[str, Any]:
+        """What `Bookmark.from_json` takes."""
+        if bookmark in self.unplaced:
+            return bookmark.to_json({})
+        topic, read = bookmark.topic, self.of(bookmark.topic)
+        unproven = ((n, self._unproven((topic, n))) for n in read if bookmark.read_until(n) <= read[n].offset)
+        bookmark.unproven = {number: runs for number, runs in unproven if runs}
+        bookmark.already_read = {p[1]: (r.start, r.stop) for p, r in self.already_read.items() if p[0] == topic}
+        return bookmark.to_json(read)
 
     def place(self, bookmark: Bookmark) -> None:
         """Find the bookmark's offsets in today's log, if its topic can be read."""
@@ -66,6 +78,7 @@ class Places:
             for topic, listing in survey.listings.items():
                 if differ(self.topic_ids.get(topic, ""), listing.topic_id):
                     renewed |= self._renew(topic, listing)
+                self._proven_s[topic] = listing.asked_s
             self._add(survey.ends.keys() - self.positions.keys())
             for partition, since_s in list(self.out_of_range.items()):
                 # Only a later listing can tell a log that was cut from a topic that was made again.
@@ -103,16 +116,24 @@ class Places:
         found = self._seeker.at_time([p for p in ends if p[0] == topic], self._newest_ms[leader] - reach_ms)
         return {number: Position(offset) for (_, number), offset in found.items()}
 
+    def _unproven(self, partition: Partition) -> list[tuple[Position, int, int]]:
+        proven_s, runs = self._proven_s.get(partition[0], 0.0), self.runs.get(partition, ())
+        return [(run.before, run.first_offset, run.first_time_ms) for run in runs if run.read_s >= proven_s]
+
     def _resumed(self, bookmark: Bookmark, stored: dict[int, Position], listing: Listing) -> dict[int, Position]:
         """Partitions that were added meanwhile are read whole."""
         topic = bookmark.topic
         added = self._seeker.beginnings([(topic, number) for number in listing.partitions if number not in stored])
         kept = {number: at for number, at in stored.items() if number in listing.partitions}
+        already_read = {number: range(*offsets) for number, offsets in bookmark.already_read.items()}
         if differ(bookmark.topic_id, listing.topic_id):
-            kept = {number: self._seeker.in_new_log((topic, number), at)[0] for number, at in kept.items()}
+            for number, at in kept.items():
+                runs = [Run(*each) for each in bookmark.unproven.get(number, ())]
+                kept[number], already_read[number] = self._seeker.in_new_log((topic, number), at, runs)
             log.warning("topic %r was made again while it was not being read; reading the new one", topic)
             for number in kept:
                 bookmark.note_gap(number)
+        self.already_read |= {(topic, number): already_read[number] for number in kept if already_read.get(number)}
         return kept | {number: Position(offset) for (_, number), offset in added.items()}
 
     def _renew(self, topic: str, listing: Listing) -> set[Partition]:

@@ -3,8 +3,7 @@
 import time
 from bisect import bisect_left
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer
 
@@ -17,12 +16,14 @@ class Position:
     record_time_ms: int = 0  # of the last one
 
 
-class Run(NamedTuple):
+@dataclass(frozen=True)
+class Run:
     """Records of one partition that were read together."""
 
     before: Position
     first_offset: int
     first_time_ms: int
+    read_s: float = field(default_factory=time.monotonic)
 
 
 class Seeker:
