@@ -52,13 +52,19 @@ def label_schema(model: Model, schema: Schema) -> Schema:
     return replace(schema, fields=model.labels.fields(schema.fields), segments=(), features=())
 
 
-def read_reference(path: Path, schema: Schema, version: str | None = None) -> list[ReferenceRows]:
+def read_reference(
+    path: Path, schema: Schema, version: str | None = None, label: str | None = None
+) -> list[ReferenceRows]:
     """One for each model version that the file names, unless `version` says whose it is.
 
     Rows with no score or no label are left out. Any other fault is refused: it may be a sign that the rest mislead.
     The logged decision, and each segment and feature, are kept where the file has them.
+    `label` is the labels' own path, which serves where the file has neither the predictions' nor the default.
     """
-    schema = replace(schema, fields=replace_fields(schema.fields, id=None, label=schema.fields.label or "label"))
+    own = schema.fields.label or "label"
+    if not label or label == own or has_fields(path, schema, (own, "label")) or not has_fields(path, schema, (label,)):
+        label = own
+    schema = replace(schema, fields=replace_fields(schema.fields, id=None, label=label))
     schema = replace(schema, segments=tuple(each for each in schema.segments if has_fields(path, schema, (each,))))
     by_version, with_features = _labelled(read_rows(path, schema, needs=("label",)), schema)
     if schema.positive is not None and not any(np.any(rows.labels == 1) for rows in by_version.values()):

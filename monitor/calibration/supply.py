@@ -38,7 +38,8 @@ class Supply:
 
     def __init__(self, name: str, model: Model, schema: Schema, store_flags: list[str]) -> None:
         self._name, self._model, self._classes, self._store_flags = name, model, schema.classes, store_flags
-        references = read_reference(Path(model.reference), schema, model.reference_version) if model.reference else []
+        path, label = model.reference, model.labels.label
+        references = read_reference(Path(path), schema, model.reference_version, label) if path else []
         self._unplaced = [(each, self._fitted(each)) for each in references]
         self.owners: dict[str, str] = {}  # the version that each unnamed reference went to, by its digest
         self._summaries: dict[str, Reference] = {}  # of the reference file, by version

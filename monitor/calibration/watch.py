@@ -166,7 +166,8 @@ class CalibratorWatch:
         faults: list[str] = []
         chosen, held = self._choose(watched, listing, faults), watched.stored
         if chosen and not (held and (held.number, held.created_ms) == (chosen.number, chosen.created_ms)):
-            log.info("%s now uses calibrator %d", describe(watched.model, watched.version), chosen.number)
+            whose = describe(watched.model, watched.version)
+            log.info("%s now uses calibrator %d: %r", whose, chosen.number, chosen.reason)
             watched.stored = chosen
         self.errors += len(faults)
         watched.listing, watched.faults = listing, faults
