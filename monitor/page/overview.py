@@ -142,8 +142,9 @@ def _version(windows: Sequence[Evaluation], readings: Sequence[Reading], reasons
 
 
 def _window_to_show(windows: Sequence[Evaluation], readings: Sequence[Reading]) -> Evaluation:
-    """That of a check which is in breach, or else the shortest with any rows."""
-    breached = {each.window for each in readings if each.is_firing or each.state == CheckState.PENDING}
+    """That of a check which is in breach, a critical one first, or else the shortest with any rows."""
+    breaches = [each for each in readings if each.is_firing or each.state == CheckState.PENDING]
+    breached = {each.window for each in [each for each in breaches if each.severity == "critical"] or breaches}
     return min(windows, key=lambda each: (not each.predictions, each.window not in breached))
 
 

@@ -65,6 +65,12 @@ def test_a_retired_version_does_not_count_against_its_model():
     assert [(each["version"], each["health"]) for each in model["versions"]] == [("1", "healthy"), ("0", "retired")]
 
 
+def test_a_critical_checks_window_is_shown_before_a_warnings():
+    readings = replace(FIRING, severity="warning", window="5m"), replace(FIRING, window="1h")
+    (model,) = seen(evaluations=(WELL, replace(WELL, window="1h")), readings=readings)["models"]
+    assert model["versions"][0]["window"] == "1h"
+
+
 def test_the_worst_come_first_with_the_window_in_breach():
     evaluations = WELL, replace(WELL, model="z"), replace(WELL, model="z", window="1h")
     unevaluated = Sample("cbpe_predictions_total", {"model": "new"}, 0)
