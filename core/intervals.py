@@ -6,12 +6,13 @@ few groups of like score, so the cost does not depend on the number of rows, and
 
 from dataclasses import dataclass
 from functools import cache
+from math import prod
 from statistics import NormalDist
 
 import numpy as np
 
 from core.belief import Belief
-from core.bins import BIN_LOGITS, Floats, Ints, logit, sigmoid
+from core.bins import BIN_LOGITS, BINS, Floats, Ints, logit, sigmoid
 from core.cells import UNLABELLED, totals
 from core.expectation import Expectation, confusion, row_errors
 from core.metrics import Tally
@@ -71,7 +72,7 @@ class _Groups:
         self._total_spread = np.maximum(self.sum(self._spread), _TINY)
 
     def sum(self, values: Floats) -> Floats:
-        return np.bincount(self._flat, values, np.prod(self.shape)).astype(float, copy=False).reshape(self.shape)
+        return np.bincount(self._flat, values, prod(self.shape)).astype(float, copy=False).reshape(self.shape)
 
     def mean(self, values: Floats) -> Floats:
         """Cells count by how much their labels can vary."""
@@ -95,7 +96,8 @@ class _Groups:
         weights = self.open_weights[live]
         logits = logit(np.minimum(self.open_positives[live] / weights, 1))
         if factor_count := belief.factors.shape[2]:
-            factors = np.stack([self.mean(factor) for factor in belief.factors[cells.scored, cells.bins].T], axis=1)
+            by_cell = belief.factors.reshape(-1, factor_count).take(cells.scored * BINS + cells.bins, axis=0)
+            factors = np.stack([self.mean(factor) for factor in by_cell.T], axis=1)
             normals = _normals(len(factors), draws, factor_count)
             shifts = normals @ factors.reshape(len(factors), factor_count, -1)
             logits = logits + shifts.transpose(1, 0, 2).reshape(draws, -1)[:, live.ravel()]

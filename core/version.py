@@ -14,12 +14,13 @@ from core.cells import Cells
 from core.counts import Counts
 from core.durations import LONG_AGO_MS
 from core.labels.concept_drift import has_drifted, residuals
-from core.labels.history import table_of
+from core.labels.history import Block, table_of
 from core.labels.ledger import Ledger, has_enough
 from core.labels.period import Period, RunningSum
 from core.labels.policy import Verdict
 from core.labels.realized import Realized, realize
 from core.labels.study import Lesson
+from core.learning import LabelledCounts
 from core.metrics import Metric
 from core.plan import Plan
 
@@ -42,6 +43,7 @@ class Version:
         self._residuals: WeakKeyDictionary[Period, Floats] = WeakKeyDictionary()
         self._sums: defaultdict[tuple[str, int], RunningSum] = defaultdict(lambda: RunningSum(layout.measures))
         self._latest: dict[int, tuple[Counts | None, Realized]] = {}  # by window length
+        self._fresh: tuple[tuple[tuple[Block, ...], int], LabelledCounts] | None = None
 
     def note_calibrator(self, belief: Belief | None, now_ms: int) -> None:
         """Remember which was in force when. The first is taken to have met the rows that came before it was found."""
@@ -69,8 +71,10 @@ class Version:
         drift = self.lesson.drift if self.lesson else None
         if drift is None:
             return None
-        fresh = table_of(self.ledger.history.blocks, self.layout, drift.fresh_from_ms)
-        return drift.belief(fresh, start_ms, end_ms, histogram)
+        asked = self.ledger.history.blocks, drift.fresh_from_ms
+        if self._fresh is None or self._fresh[0] != asked:  # every window asks for the same
+            self._fresh = asked, table_of(asked[0], self.layout, asked[1])
+        return drift.belief(self._fresh[1], start_ms, end_ms, histogram)
 
     def realized(self, cells: Cells, start_ms: int, end_ms: int, metrics: Mapping[str, Metric]) -> Realized | None:
         if not has_enough(np.array(cells.labelled_rows), np.array(cells.rows)):
