@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
+from math import inf
 
 from core.belief import Belief
 from core.durations import LONG_AGO_MS
@@ -60,9 +61,12 @@ class Learner:
         progress = self._progress.get(self._engine.version(name))
         return progress.in_use if progress else None
 
-    def is_current(self, names: list[str]) -> bool:
-        """Whether these versions have learned from the calibrators that they now have, and no study is under way."""
-        return all(self._is_current(name, self._engine.version(name)) for name in names)
+    def due_ms(self, names: list[str]) -> float:
+        """When `step` will next have work for these versions, unless labels or a calibrator come first."""
+        known = ((each, self._progress.get(each) or _Progress()) for each in map(self._engine.version, names))
+        return min(
+            (-inf if progress.running else self._due_ms(each, progress) for each, progress in known), default=inf
+        )
 
     def is_starting(self, names: list[str]) -> bool:
         """Whether one of these versions has its first study to come, and none has failed."""
@@ -88,19 +92,21 @@ class Learner:
                     has_adopted = True
         return has_adopted
 
-    def _is_current(self, name: str, version: Version) -> bool:
-        progress = self._progress.get(version)
-        return bool(progress and version.lesson and not progress.running and progress.in_use is self._supply.get(name))
+    def _due_ms(self, version: Version, progress: _Progress) -> float:
+        if version.lesson is None:
+            return -inf
+        has_news = version.lesson.blocks is not version.ledger.history.blocks
+        return min(progress.next_study_ms if has_news else inf, self._refit_due_ms(version, progress))
+
+    def _refit_due_ms(self, version: Version, progress: _Progress) -> float:
+        blocks = version.ledger.history.blocks
+        return progress.next_refit_ms if self._refit and blocks and progress.refitted_on is not blocks else inf
 
     def _start_if_due(self, name: str, version: Version, progress: _Progress, clock_ms: int, submit: Submit) -> None:
-        stored, blocks, lesson = self._supply.get(name), version.ledger.history.blocks, version.lesson
-        is_new = lesson is None or stored is not progress.in_use
-        wants_study = lesson is not None and lesson.blocks is not blocks and clock_ms >= progress.next_study_ms
-        wants_refit = (
-            self._refit and bool(blocks) and progress.refitted_on is not blocks and clock_ms >= progress.next_refit_ms
-        )
-        if not (is_new or wants_study or wants_refit):
+        stored, blocks = self._supply.get(name), version.ledger.history.blocks
+        if stored is progress.in_use and clock_ms < self._due_ms(version, progress):
             return
+        wants_refit = clock_ms >= self._refit_due_ms(version, progress)
         if blocks:
             progress.first_labels_ms = clock_ms if progress.first_labels_ms is None else progress.first_labels_ms
             study_ms, refit_ms = self._waits_ms(clock_ms - progress.first_labels_ms)

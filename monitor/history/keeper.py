@@ -58,3 +58,5 @@ class History:
                         break
                 changes += done
         self.writer.add(changes)
+        for recorder in self._recorders if changes else ():
+            recorder.custom.start()

@@ -44,7 +44,7 @@ class Recorder:
     ) -> None:
         self._model, self._engine, self._source = model, model.engine, source
         self._writer, self._allowance, self._label_time = writer, allowance, label_time
-        self._custom = LateCustom(model.custom, source, writer.add)
+        self.custom = LateCustom(model.custom, source, writer.add)
         self._backfill = Backfill(model.engine, model.assessor.questions.metrics)
         self._whole_from_ms = LONG_AGO_MS  # windows that begin earlier lack rows that were never read
         self._segments = deque[tuple[int, Iterator[Evaluation]]]()  # with their end
@@ -69,7 +69,7 @@ class Recorder:
             self._record([stop for stop in due if stop[0] <= recent_ms], is_urgent=False)
             self._record([stop for stop in due if stop[0] > recent_ms], is_urgent=True, is_owed=is_owed)
         self._engine.advance(time_ms, self._label_time(time_ms))
-        self._custom.start()
+        self.custom.start()
         self.may_have_chores = True
 
     def add_firings(self, firings: Iterable[Firing]) -> None:
@@ -88,7 +88,7 @@ class Recorder:
         while stale := self._backfill.next_stale():
             version, window, end_ms = stale
             realized = self._backfill.realized(version, self._engine.windows[window].span, end_ms)
-            self._custom.add_realized(*stale, realized)
+            self.custom.add_realized(*stale, realized)
             yield [NewRealized(self._source, *stale, realized and realized.lightened())]
         self.may_have_chores = False
 
@@ -181,6 +181,6 @@ class Recorder:
             self._segments.append((whole.end_ms, (replace(each, calibrator=calibrator) for each in later)))
 
     def _new(self, made: Evaluation) -> list[Change]:
-        self._custom.add(made)
+        self.custom.add(made)
         is_empty = made.status == Status.NO_DATA or (made.series.segment and not made.predictions)
         return [] if is_empty else [NewEvaluation(self._source, made.lightened())]

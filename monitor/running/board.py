@@ -17,7 +17,7 @@ from monitor.storage import last_segments
 
 log = logging.getLogger(__name__)
 
-_SEGMENTS_EVERY_S = 2.0
+_EVERY_S, _EVERY_IN_A_BACKLOG_S = (0.0, 2.0), (5.0, 30.0)  # at most, for whole versions and for segments
 _STORE_SEGMENTS_EVERY_S = 30.0
 
 _Key = tuple[Series, str]  # with a window
@@ -46,7 +46,7 @@ class Board:
         stored = last_segments.unpacked(live.name, live.last_segments)
         self._recalled = {(each.series, each.window): each for each in stored}  # until each is made anew
         self._new_segments, self._stale_segments = deque[tuple[_Key, _Inputs]](), deque[tuple[_Key, _Inputs]]()
-        self._stored_s, self._has_unstored = -inf, False
+        self._segments_every_s, self._stored_s, self._has_unstored = 0.0, -inf, False
         self._digests: dict[str, tuple[Counts, dict[str, int]]] = {}
         self._old: set[_Key] = set()  # made among old events, and yet to be made again
         self._evaluations: tuple[Evaluation, ...] | None = None
@@ -73,13 +73,15 @@ class Board:
         """When it was made, of those that are out of date."""
         return self._segments[self._stale_segments[0][0]].at_s if self._stale_segments else inf
 
-    def refresh(self, deadline_s: float) -> None:
+    def refresh(self, deadline_s: float, is_in_backlog: bool) -> None:
         """Evaluate whole versions, stalest first and at least one, and find which segments are out of date."""
+        every_s, self._segments_every_s = _EVERY_IN_A_BACKLOG_S if is_in_backlog else _EVERY_S
         self._live.custom.keep_only(existing := self._live.model.series())
         inputs = dict(self._inputs_of_versions([series.version for series in existing if not series.segment]))
         self._versions, new, stale = _sorted_out(self._versions, inputs)
         self._old &= {key for key, _ in stale}
-        for key, each in new + stale:
+        rested = [(key, each) for key, each in stale if time.monotonic() - self._versions[key].at_s >= every_s]
+        for key, each in *new, *rested:
             self._make_version(key, each)
             self._old.discard(key)
             if time.monotonic() > deadline_s:
@@ -100,7 +102,7 @@ class Board:
 
     def make_stale_segment(self) -> bool:
         """The stalest. False if none is due."""
-        if is_due := time.monotonic() - self.stalest_segment_s >= _SEGMENTS_EVERY_S:
+        if is_due := time.monotonic() - self.stalest_segment_s >= self._segments_every_s:
             self._make_segment(*self._stale_segments.popleft())
         return is_due
 

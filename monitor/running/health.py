@@ -117,17 +117,22 @@ def committed_counters(live: LiveModel) -> Iterator[Sample]:
 
 
 def health(models: Sequence[LiveModel], source: KafkaSource, watch: CalibratorWatch) -> Iterator[Sample]:
-    yield Sample("cbpe_last_refresh_timestamp_seconds", {}, time.time())
+    """What is taken at every tick, even of models that rest."""
+    yield Sample("cbpe_last_refresh_timestamp_seconds", {}, now_s := time.time())
     yield Sample("cbpe_calibrator_store_up", {}, watch.healthy)
     yield Sample("cbpe_calibrator_store_errors_total", {}, watch.errors)
     topics = {topic for live in models for topic in live.topics}
     yield from _of_kafka(source, topics)
     stale = set(filter(source.staleness, topics))
     for live in models:
-        yield Sample("cbpe_stale", {"model": live.name}, live.pace.is_catching_up or not stale.isdisjoint(live.topics))
+        model = {"model": live.name}
+        yield Sample("cbpe_stale", model, live.pace.is_catching_up or not stale.isdisjoint(live.topics))
+        if (time_ms := live.feed.clock.now_ms) is not None:
+            yield Sample("cbpe_event_time_delay_seconds", model, max(0, now_s - time_ms / 1000))
 
 
 def of_model(live: LiveModel, diagnosis: Diagnosis | None) -> Iterator[Sample]:
+    """Taken at each of its turns."""
     yield from _of_work(live)
     for reading in live.model.watch.readings:
         yield from _of_check(reading)
@@ -183,8 +188,6 @@ def _of_work(live: LiveModel) -> Iterator[Sample]:
     for name, window in live.engine.windows.items():
         if gap := live.model.lost().within(window.start_ms, window.end_ms):
             yield Sample("cbpe_window_gap_seconds", model | {"window": name}, (gap.end_ms - gap.start_ms) / 1000)
-    if live.engine.now_ms is not None:
-        yield Sample("cbpe_event_time_delay_seconds", model, max(0, now_s - live.engine.now_ms / 1000))
     for outcome, count in live.model.learner.refits.items() if live.engine.expects_labels else ():
         yield Sample("cbpe_refits_total", model | {"outcome": outcome}, count)
     if live.joiner:

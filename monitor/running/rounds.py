@@ -42,7 +42,7 @@ class _Shown:
         """It rests after a turn in which nothing changed."""
         live, board, was_waiting = self.live, self.board, self.live.awaits_custom_metric
         live.custom.may_wait = not is_busy
-        board.refresh(time.monotonic() + budget_s)
+        board.refresh(time.monotonic() + budget_s, is_in_backlog=is_busy and live.pace.is_catching_up)
         has_fired = live.judge(board.of_versions, board.shows_old)
         self._take_notes()
         live.is_resting = board.is_current and not (was_waiting or has_fired or live.partitions_to_wait())

@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 
 _TICK_S = 0.5
 _QUICK_TICK_S = 0.1  # a new version needs three: for the store, for its study and for its gauges
+_IDLE_REFRESH_S = 0.9  # while every model rests, every other tick only keeps time
 _BUSY_TICK_S = 1.0  # while records are waiting, reading comes first
 _COMMIT_PATIENCE_S = 0.1  # so that, with time to spare, counters and gauges show the same records
 _SHOW_OFFSETS_S = 5.0
@@ -102,8 +103,9 @@ class Service:
             each.live.record_in(self._history, each.key)
             each.restore()
         self._intake = stack.enter_context(closing(Intake(self._config, self._models, stop)))
-        barriers = self._intake.barrier, lambda: self._history.writer.flush
-        self._committer = stack.enter_context(closing(Committer(state, self._intake.source, saved, barriers)))
+        flushes = [lambda: self._history.writer.flush]
+        committer = Committer(state, self._intake.source, saved, flushes, self._intake.letters)
+        self._committer = stack.enter_context(closing(committer))
         self._intake.attach()
         for model in self._models:
             model.supply.recall_owners(self._store)
@@ -121,8 +123,7 @@ class Service:
     def _read(self) -> None:
         if self._intake.read():  # only between polls do the offsets agree with what every model has taken
             self._intake.keep_time(0)
-            self._close_periods()
-            self._committer.step()
+            self._commit()
             self._intake.steer()
         self._is_busy &= self._intake.source.is_busy
 
@@ -139,20 +140,31 @@ class Service:
         source, now_s = self._intake.source, time.monotonic()
         self._intake.keep_time(round((now_s - self._ticked_s) * 1000) if source.cluster.reachable else 0)
         self._ticked_s = now_s
-        self._close_periods()
-        self._committer.step(0 if self._is_busy else _COMMIT_PATIENCE_S)
-        self._rounds.go(self._is_busy)
-        self._intake.steer()
-        self._history.step(self._is_busy)
-        self._backups.step()
+        is_idle = all(model.is_resting for model in self._models)
+        if not is_idle or now_s - self.snapshot.taken_s >= _IDLE_REFRESH_S:
+            self._refresh()
         self._is_busy = True
-        self._publish()
         if now_s - self._shown_s > _SHOW_OFFSETS_S:
             self._shown_s = now_s
             source.show_offsets()
 
+    def _refresh(self) -> None:
+        if self._is_busy:  # the windows move first, so that no pane is packed that they have already passed
+            self._rounds.go(is_busy=True)
+            self._commit()
+        else:
+            self._commit(_COMMIT_PATIENCE_S)
+            self._rounds.go(is_busy=False)
+        self._intake.steer()
+        self._history.step(self._is_busy)
+        self._backups.step()
+        self._publish()
+
+    def _commit(self, patience_s: float = 0.0) -> None:
+        self._close_periods()
+        self._committer.step(patience_s)
+
     def _close_periods(self) -> None:
-        """Call it before a commit."""
         for model in self._models:
             if model.has_period_to_close:
                 model.advance(self._studies.submit)

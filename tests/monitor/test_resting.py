@@ -73,6 +73,7 @@ def prepare(tmp_path, monkeypatch):
     monkeypatch.setattr("gc.set_threshold", lambda _: None)
     monkeypatch.setattr("sys.setswitchinterval", lambda _: None)
     monkeypatch.setattr("monitor.running.service._TICK_S", 0.1)
+    monkeypatch.setattr("monitor.running.service._IDLE_REFRESH_S", 0.15)
     monkeypatch.setattr(rest, "_LONGEST_S", inf)
     monkeypatch.setattr(rest, "_LONGEST_PER_WINDOW", inf)
     with ExitStack() as stack:
@@ -112,6 +113,18 @@ def test_a_hold_runs_out_and_its_trigger_is_sent_and_counted(prepare):
         run.rest_with(500)
         wait_until(lambda: receiver.accepted)
         wait_until(lambda: run.gauge("cbpe_check_firing") == run.gauge("cbpe_triggers_total") == 1)
+
+
+def test_an_incident_within_a_cooldown_is_sent_when_that_ends(prepare):
+    checks = {"checks": {"low": {"metric": "accuracy", "floor": 0.85, "hold": "0s"}}}
+    with closing(Receiver()) as receiver:
+        run = prepare(checks, triggers={"cooldown": "4s", "webhooks": {"hook": receiver.settings}}).start()
+        run.predict()
+        wait_until(lambda: len(receiver.accepted) == 1)
+        run.predict(ids=range(1500), score=0.99)
+        wait_until(lambda: len(receiver.accepted) == 2)
+        run.predict(ids=range(2000), score=0.5)
+        wait_until(lambda: len(receiver.accepted) == 3)
 
 
 def test_a_new_calibrator_is_used(prepare):
