@@ -1,6 +1,7 @@
 """One feature's bins: ranges for its numbers, and names for its commonest texts. Each has a fixed slot."""
 
 import base64
+import json
 import zlib
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -46,7 +47,7 @@ class Binning:
     @cached_property
     def scheme(self) -> str:
         """Names that the stream adds change the meaning of no bin."""
-        return f"{zlib.crc32(repr(self if self.is_of_reference else self.edges).encode()):08x}"
+        return f"{zlib.crc32(json.dumps(self.to_json() if self.is_of_reference else self.edges).encode()):08x}"
 
     def with_names_of(self, texts: Categories | None) -> "Binning":
         """With no reference, the first texts to come get the slots."""
