@@ -1,4 +1,4 @@
-"""Memory, idle CPU and the age of the gauges, for one model and for many on a shared topic"""
+"""CPU and memory of a monitor with no traffic: with one model, with many, and with one that uses everything"""
 
 import time
 from pathlib import Path
@@ -6,42 +6,54 @@ from tempfile import mkdtemp
 
 import numpy as np
 
-from benchmarks.running import peak_memory_mb, run_part, show, timed
-from benchmarks.traffic import FAST_PRODUCER, draw_scores
-from tests.harness.broker import Broker, deliver
-from tests.harness.monitor import Monitor, Scrape
+from benchmarks.running import run_part, show
+from benchmarks.sizes.inputs import draw_predictions, feature_names
+from benchmarks.sizes.live_rig import cost_to, cost_until, cost_until_shown, kafka, monitor_of, monitor_of_many
+from tests.harness.monitor import Monitor
 
-ROWS, IDLE_S = 300, 8
-CPU = "process_cpu_seconds_total"
+ROWS_A_MODEL, ROWS_A_SEGMENT, FEATURES = 300, 50, 20
+SETTLING_S = 10  # for the last commit and study
 
 
-def watch(broker: Broker, folder: Path, count: int) -> None:
-    topic, scores = broker.create_topic(), draw_scores(ROWS, np.random.default_rng(0)).tolist()
-    settings = {"assume_calibrated": True, "predictions": {"topic": topic, "route": "model"}}
-    models = {f"m{number}": settings for number in range(count)}
-    print(f" {count:,} of them, each with three windows and {ROWS} rows")
+def watch_idle(monitor: Monitor, seconds: int, at_most: float | None) -> float:
+    def wait_and_scrape() -> None:
+        time.sleep(seconds)
+        monitor.scrape()
 
-    def is_all_shown(scrape: Scrape) -> bool:
-        return scrape.total("cbpe_window_predictions") == 3 * ROWS * count
+    time.sleep(min(SETTLING_S, seconds))
+    cost = cost_to(monitor, wait_and_scrape)
+    percent = 100 * cost.cpu_s / cost.seconds
+    show(f"CPU in {seconds} s with no traffic, and one scrape", percent, "% of a core", at_most=at_most)
+    show("peak resident memory", cost.peak_mb, "MB")
+    return percent
 
-    with Monitor.from_config(Path(mkdtemp(dir=folder)), broker.address, models) as monitor:
-        show("start-up", timed(monitor.start)[0], "s")
-        messages = ({"model": name, "score": score} for score in scores for name in models)
-        deliver(broker.producer(**FAST_PRODUCER), topic, messages)
-        show("until every window shows them", timed(monitor.scrape_when, is_all_shown, every_s=1)[0], "s")
-        time.sleep(2)  # for their commit
-        before_s = monitor.scrape().total(CPU)
-        time.sleep(IDLE_S)
-        idle = 100 * (monitor.scrape().total(CPU) - before_s) / IDLE_S
-        show("CPU with no traffic, and one scrape", idle, "% of a core", at_most=2 if count == 1 else None)
-        show("peak resident memory", peak_memory_mb(monitor.pid), "MB")
+
+def watch_models(folder: Path, count: int, seconds: int) -> float:
+    print(f" {count:,} on one topic, each with three windows and {ROWS_A_MODEL} rows")
+    with monitor_of_many(Path(mkdtemp(dir=folder)), count, ROWS_A_MODEL) as monitor:
+        show("until every window shows them", cost_until_shown(monitor.start(), ROWS_A_MODEL * count).seconds, "s")
+        return watch_idle(monitor, seconds, at_most=2 if count <= 100 else None)
+
+
+def watch_everything(folder: Path, shops: int, seconds: int) -> None:
+    print(f" one with {shops:,} segments, {FEATURES} features, labels and triggers")
+    rows, shape = ROWS_A_SEGMENT * shops, {"shops": shops, "features": FEATURES}
+    labels = {"topic": kafka().create_topic(), "sampling": "random"}
+    model = {"segments": ["shop"], "features": feature_names(FEATURES), "labels": labels}
+    sample = draw_predictions(rows, **shape)[["id", "label"]][::4]
+    with monitor_of(folder, rows, shape, model, triggers={"topic": kafka().create_topic()}) as monitor:
+        kafka().send(labels["topic"], sample.to_dict("records"))
+        cost_until(monitor.start(), lambda scrape: scrape.total("cbpe_labels_matched_total") == len(sample))
+        cost_until_shown(monitor, rows, "cbpe_segment_window_predictions")
+        time.sleep(SETTLING_S)  # what the labels teach is worked into every segment
+        watch_idle(monitor, seconds, at_most=2)
 
 
 def measure(folder: Path, quick: bool) -> None:
-    with Broker(folder) as broker:
-        broker.start()
-        for count in (1, 20) if quick else (1, 100, 1000):
-            watch(broker, folder, count)
+    seconds, counts = (2, (1, 10)) if quick else (30, (1, 100, 1000))
+    *_, fewer, more = (watch_models(folder, count, seconds) for count in counts)
+    show("CPU with no traffic, at ten times the models", more / fewer if fewer else np.nan, "x", at_most=12)
+    watch_everything(folder, 20 if quick else 1000, seconds)
 
 
 if __name__ == "__main__":
