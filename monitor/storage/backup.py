@@ -4,7 +4,6 @@ A running monitor locks its database, so it makes that copy itself. It is asked 
 only who can write there can have one.
 """
 
-import fnmatch
 import logging
 import os
 import shutil
@@ -88,8 +87,8 @@ class BackupDesk:
 
     def _swept(self) -> Iterator[Path]:
         """The requests' files, less the old ones: an asker that is killed leaves a whole copy behind."""
-        for name in fnmatch.filter(os.listdir(self._state.folder), _OF_REQUESTS):
-            if time.time() - (path := self._state.folder / name).stat().st_mtime > _ABANDONED_S:
+        for path in list(self._state.folder.glob(_OF_REQUESTS)):
+            if time.time() - path.stat().st_mtime > _ABANDONED_S:
                 path.unlink()
             else:
                 yield path

@@ -21,6 +21,7 @@ _Table = TypeVar("_Table", Held, HeldLabels)
 _Columns = dict[str, np.ndarray]
 
 _BATCH_ROWS = 500_000
+_MOST_SAMPLED = 5_000_000
 _PAST_ALL = 2**62  # a place
 _IS_NEWS = "id in (select id from news)"
 _ROOM_TO_MAKE = 0.05  # of the limit, so that a full table is not trimmed at every commit
@@ -107,7 +108,9 @@ class HeldStore:
         if self.sizes[table] <= most:
             return None
         share = 1 - most * (1 - _ROOM_TO_MAKE) / self.sizes[table]
-        sample = f"(select time_ms from {table} where hash(rowid) % {1 + self.sizes[table] // 100_000} = 0)"
+        read = min(self.sizes[table], _MOST_SAMPLED)  # in whole blocks, of which a few rows each are enough
+        percent, step = 100 * read / self.sizes[table], 1 + read // 100_000
+        sample = f"{table} tablesample {percent}% (system, 0) where rowid % {step} = 0"
         return self._number(f"select quantile_disc(time_ms, {share}) + 1 from {sample}")
 
     def _drop(self, table: str, before_ms: int, condition: str) -> int:

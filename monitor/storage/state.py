@@ -199,7 +199,8 @@ def _check_format(folder: Path, found: int) -> None:
 
 def _write_tally(folder: Path, commits: int) -> None:
     """In place, and after the commit: a crash or a full disk may leave it behind, but never ahead."""
-    with suppress(OSError), open(os.open(folder / _TALLY, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
+    path = folder / _TALLY
+    with suppress(OSError), path.open("r+b" if path.exists() else "wb") as file:
         file.write(commits.to_bytes(8, "little"))
 
 
