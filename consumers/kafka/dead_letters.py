@@ -1,14 +1,15 @@
-"""Sends rejected records, whole, to a topic of their own. Monitoring never stops for it."""
+"""Sends rejected records, whole, to a topic of their own. Each is kept until the topic takes or refuses it."""
 
 import logging
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
-from typing import Any
+from typing import NamedTuple, TypedDict
 
 from confluent_kafka import KafkaError, KafkaException, Message
+from msgspec import msgpack
 
 from consumers.kafka.clients import Clients, Properties
 from consumers.kafka.fetched import Fetched
@@ -21,9 +22,12 @@ Reject = tuple[int, str, str]  # the record's index in its batch, the reason and
 PATIENCE_S = 10.0
 _LONGEST_FAULT = 1_000
 _LOG_EVERY_S = 60
+_MOST_LETTERS, _MOST_BYTES = 100_000, 32 << 20
+_OF_THE_PRODUCER = {KafkaError._FATAL, KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT}
 _PRODUCER: Properties = {
-    "queue.buffering.max.kbytes": 32 << 10,
-    "queue.buffering.max.messages": 100_000,
+    "message.timeout.ms": 0,  # none: letters outwait an outage
+    "queue.buffering.max.kbytes": 2**31 - 1,  # `is_full` is the bound
+    "queue.buffering.max.messages": 2**31 - 1,
     "message.max.bytes": 32 << 20,  # the topic's own limit decides
     "batch.size": 64 << 10,  # a record that is too big takes its whole batch with it, so big ones go alone
     "topic.metadata.propagation.max.ms": 1_000,  # by default, a missing topic is waited for
@@ -31,8 +35,21 @@ _PRODUCER: Properties = {
 }
 
 
-def letters_of(model: str, fetched: Fetched, rejects: Iterable[Reject]) -> Iterator[dict[str, Any]]:
-    """Each as `Producer.produce` takes it."""
+class Letter(TypedDict):
+    """As `Producer.produce` takes it."""
+
+    value: bytes | None
+    key: bytes | None
+    headers: list[tuple[str, bytes | None]]
+
+
+class _Waiting(NamedTuple):
+    model: str
+    letter: Letter
+    since_s: float
+
+
+def letters_of(model: str, fetched: Fetched, rejects: Iterable[Reject]) -> Iterator[Letter]:
     for index, reason, fault in rejects:
         message = fetched.messages[index]
         about = {
@@ -49,7 +66,7 @@ def letters_of(model: str, fetched: Fetched, rejects: Iterable[Reject]) -> Itera
 
 
 class DeadLetters:
-    """One thread sends. Any thread may wait on a `barrier`."""
+    """One thread sends, and polls. Any thread may wait on a `barrier`."""
 
     def __init__(
         self, properties: Properties, topic: str, read_topics: Collection[str], patience_s: float = PATIENCE_S
@@ -59,75 +76,102 @@ class DeadLetters:
         self.topic, self._patience_s, self._clients = topic, patience_s, Clients(properties)
         self.sent: Counter[str] = Counter()  # by model, as is the next
         self.failed: Counter[str] = Counter()
-        self._make_producer = partial(
-            self._clients.producer, {**_PRODUCER, "message.timeout.ms": int(patience_s * 1e3)}
-        )
-        self._producer = self._make_producer()
-        self._lock = threading.Lock()
-        self._round = 0  # goes up at each barrier
-        self._in_flight: Counter[int] = Counter()  # by round
-        self._is_failing = False  # the last record to be settled timed out
+        self._producer, self._is_broken = self._clients.producer(_PRODUCER), False
+        self._lock = threading.RLock()
+        self._waiting = OrderedDict[int, _Waiting]()  # by number
+        self._next_number = self._waiting_bytes = 0
         self._logged_s = -float("inf")
 
+    @property
+    def is_full(self) -> bool:
+        """The caller must then stop reading, or `give_up`."""
+        return len(self._waiting) >= _MOST_LETTERS or self._waiting_bytes >= _MOST_BYTES
+
+    @property
+    def is_stalled(self) -> bool:
+        with self._lock:
+            oldest = next(iter(self._waiting.values()), None)
+        return oldest is not None and time.monotonic() - oldest.since_s > self._patience_s
+
     def send(self, model: str, fetched: Fetched, rejects: Iterable[Reject]) -> None:
-        settle = partial(self._settle, model, self._round)
         for letter in letters_of(model, fetched, rejects):
-            with self._lock:
-                self._in_flight[self._round] += 1
-            self._produce(letter, settle)
+            while self.is_full and not self.is_stalled:  # a topic that is merely slow is waited for
+                self._wait(0.01)
+            self._post(model, letter)
 
     def poll(self) -> None:
         """Bring the counts up to date."""
         self._wait(0)
+        if self._is_broken:
+            self._producer, self._is_broken = self._clients.producer(_PRODUCER), False
+            for number, waiting in self._before(self._next_number).items():
+                self._produce(number, waiting.letter)
+        if self.is_stalled:
+            self._warn(f"it does not answer, and {len(self._waiting):,} are waiting")
 
-    def barrier(self) -> Callable[[], None]:
-        """A call that returns when every record sent until now has been stored, or counted as failed."""
-        self._round += 1
-        return partial(self._await, self._round)
+    def barrier(self) -> Callable[[], bytes]:
+        """A call that waits for the letters so far, unless they are stalled. It gives those left, for `restore`."""
+        return partial(self._await, self._next_number)
 
-    def _await(self, before_round: int) -> None:
-        """While the topic is known to be down, commits do not wait for it."""
-        deadline_s = time.monotonic() + 2 * self._patience_s
-        while not self._is_failing and time.monotonic() < deadline_s:
-            with self._lock:
-                if all(of_round >= before_round for of_round in self._in_flight):
-                    return
+    def restore(self, left: bytes) -> None:
+        for model, letter in msgpack.decode(left, type=list[tuple[str, Letter]]):
+            self._post(model, letter)
+
+    def give_up(self) -> None:
+        for number in self._before(self._next_number):
+            self._settle(number, KafkaError(KafkaError._QUEUE_FULL))
+        self._producer.purge()
+
+    def _await(self, before_number: int) -> bytes:
+        while self._first_number() < before_number and not self.is_stalled:
             self._wait(0.01)
+        return msgpack.encode([(each.model, each.letter) for each in self._before(before_number).values()])
 
-    def _produce(self, letter: Mapping[str, Any], settle: Callable[..., None]) -> None:
-        while True:
-            try:
-                self._producer.produce(self.topic, **letter, on_delivery=settle)
-            except BufferError:
-                if not self._is_failing and len(self._producer):  # a topic that is merely slow is waited for
-                    self._wait(0.01)
-                    continue
-                settle(KafkaError(KafkaError._QUEUE_FULL))
-            except KafkaException as error:
-                settle(error.args[0])
-                if error.args[0].code() == KafkaError._FATAL:
-                    self._renew()
-            return
+    def _first_number(self) -> int:
+        with self._lock:
+            return next(iter(self._waiting), self._next_number)
+
+    def _before(self, end_number: int) -> dict[int, _Waiting]:
+        with self._lock:
+            return {number: each for number, each in self._waiting.items() if number < end_number}
+
+    def _post(self, model: str, letter: Letter) -> None:
+        with self._lock:
+            self._waiting[number := self._next_number] = _Waiting(model, letter, time.monotonic())
+            self._next_number, self._waiting_bytes = number + 1, self._waiting_bytes + _size(letter)
+        self._produce(number, letter)
+
+    def _produce(self, number: int, letter: Letter) -> None:
+        try:
+            self._producer.produce(self.topic, **letter, on_delivery=partial(self._settle, number))
+        except KafkaException as error:
+            self._settle(number, error.args[0])
 
     def _wait(self, timeout_s: float) -> None:
         try:
             self._producer.poll(timeout_s)
-        except KafkaException:  # a fatal error, which the next `send` meets too
+        except KafkaException:  # a fatal error
+            self._is_broken = True
             time.sleep(timeout_s)
 
-    def _renew(self) -> None:
-        self._producer.purge()
-        self._wait(0)
-        self._producer = self._make_producer()
-
-    def _settle(self, model: str, of_round: int, error: KafkaError | None, _: Message | None = None) -> None:
+    def _settle(self, number: int, error: KafkaError | None, _message: Message | None = None) -> None:
         with self._lock:
+            if number not in self._waiting:
+                return
+            if error and error.code() in _OF_THE_PRODUCER:
+                self._is_broken = True
+                return
+            model, letter, _ = self._waiting.pop(number)
             (self.failed if error else self.sent)[model] += 1
-            self._in_flight[of_round] -= 1
-            if not self._in_flight[of_round]:
-                del self._in_flight[of_round]
-        if error is None or error.code() == KafkaError._MSG_TIMED_OUT:
-            self._is_failing = error is not None
-        if error and time.monotonic() - self._logged_s > _LOG_EVERY_S:
+            self._waiting_bytes -= _size(letter)
+        if error:
+            self._warn(self._clients.describe(error))
+
+    def _warn(self, cause: str) -> None:
+        if time.monotonic() - self._logged_s > _LOG_EVERY_S:
             self._logged_s = time.monotonic()
-            log.warning("cannot send a rejected record to topic %r: %s", self.topic, self._clients.describe(error))
+            log.warning("cannot send a rejected record to topic %r: %s", self.topic, cause)
+
+
+def _size(letter: Letter) -> int:
+    return sum(len(each or b"") for each in (letter["value"], letter["key"], *(v for _, v in letter["headers"])))

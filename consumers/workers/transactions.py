@@ -95,7 +95,9 @@ class Transactions:
             letters.send(*each)
         letters.barrier()()
         letters.poll()
-        if is_failing or letters.failed.total() > failed:
+        if letters.is_full:  # a worker has nowhere to keep more
+            letters.give_up()
+        if is_failing or letters.is_stalled or letters.failed.total() > failed:
             self._failures_with_letters, self._letters_apart_until_s = 0, time.monotonic() + _LETTERS_APART_S
         return True
 

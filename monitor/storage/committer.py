@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 
+from consumers.kafka.dead_letters import DeadLetters
 from consumers.kafka.source import KafkaSource
 from monitor.running.health import Sample, committed_counters
 from monitor.running.live import LiveModel
@@ -15,15 +16,23 @@ from monitor.storage.state import Parts, State
 
 _SHARE_OF_TIME = 0.08  # at most, unless the join's buffer is full
 _AT_LEAST_EVERY_S = 30.0
+_LETTERS = "dead_letters"  # the key of those that have not left yet, and the name of their part
 
 Barrier = Callable[[], Callable[[], None]]  # gives a call that waits until what is under way elsewhere is stored
 
 
 class Committer:
     def __init__(
-        self, state: State, source: KafkaSource, saved: Sequence[SavedModel], barriers: Sequence[Barrier]
+        self,
+        state: State,
+        source: KafkaSource,
+        saved: Sequence[SavedModel],
+        barriers: Sequence[Barrier],
+        letters: DeadLetters | None = None,
     ) -> None:
-        self._state, self._source, self._barriers = state, source, barriers
+        self._state, self._source, self._barriers, self._letters = state, source, barriers, letters
+        if letters and (parts := state.load(_LETTERS)):
+            letters.restore(parts[_LETTERS])
         self._saved = {each.live: each for each in saved}
         self._models = list(self._saved)
         self._thread, self._giving_up = ThreadPoolExecutor(1, "commit"), threading.Event()
@@ -89,6 +98,8 @@ class Committer:
             self._counters_to_be = {live: list(committed_counters(live)) for live in models}
             self._source.rewound.clear()
             work, waits = partial(self._work, first, parts, jobs), [barrier() for barrier in self._barriers]
+            if self._letters:
+                waits.append(partial(_add_letters, parts, self._letters.barrier()))
             self._running = self._thread.submit(self._commit, work, waits, time.monotonic() - started_s)
 
     def _commit(
@@ -106,12 +117,14 @@ class Committer:
     ) -> dict[LiveModel, Joined]:
         first()
         joined = {live: job() for live, job in jobs.items()}
-        for live, outcome in joined.items():
-            key = self._saved[live].key
-            parts = parts | {key: {**parts[key], **outcome.stored()}}
-        self._state.write(parts)
+        by_key = {self._saved[live].key: outcome for live, outcome in joined.items()}
+        self._state.write(parts | {key: {**parts[key], **outcome.stored()} for key, outcome in by_key.items()})
         return joined
 
     def _reopen(self) -> None:
         for saved in self._saved.values():
             saved.open_tables()
+
+
+def _add_letters(parts: dict[str, Parts], await_letters: Callable[[], bytes]) -> None:
+    parts[_LETTERS] = {_LETTERS: await_letters()}

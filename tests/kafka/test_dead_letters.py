@@ -2,11 +2,12 @@ import signal
 
 import pytest
 
-from consumers.kafka.dead_letters import DeadLetters
+from consumers.kafka.dead_letters import DeadLetters, letters_of
 from consumers.kafka.fetched import Fetched
 from core.errors import InputError
 from tests.harness.monitor import Monitor
 from tests.kafka.events import draw_scores, messages, model, rejected, scrape_holding
+from tests.monitor.test_saved import running
 
 pytestmark = pytest.mark.kafka
 
@@ -69,15 +70,33 @@ def test_a_topic_that_is_made_later_is_found(broker, batch):
     broker.wait_for(is_sent)
 
 
-def test_an_unreachable_topic_takes_bounded_memory_and_every_record_is_counted(broker, batch):
+def test_letters_outwait_an_outage_and_too_many_ask_for_a_pause(broker, batch):
     with broker.proxy() as network:
         network.drop()
-        sender = DeadLetters({"bootstrap.servers": network.address}, broker.create_topic(), [], patience_s=1.5)
-        sender.send("m", batch, [(1, "malformed", "")] * 400)  # 200 MB
-        assert sender.failed["m"] > 250
+        sender = DeadLetters({"bootstrap.servers": network.address}, broker.create_topic(), [], patience_s=0.5)
+        sender.send("m", batch, [(1, "malformed", "")] * 70)  # 35 MB
+        sender.barrier()()
+        assert sender.is_full and sender.is_stalled
 
         network.mend()
-        broker.wait_for(lambda: sender.poll() or sender.sent["m"] + sender.failed["m"] == 400)
+        broker.wait_for(lambda: sender.poll() or sender.sent["m"] == 70)
+        assert not (sender.is_full or sender.is_stalled or sender.failed)
+
+
+def test_letters_that_cannot_leave_are_stored_with_their_offsets(broker, batch, tmp_path):
+    dead, rejects = broker.create_topic(), [(0, "malformed", "why"), (1, "malformed", "")]
+    with broker.proxy() as network:
+        network.drop()
+        cut_off = DeadLetters({"bootstrap.servers": network.address}, dead, [], patience_s=0.5)
+        with running(tmp_path, letters=cut_off):
+            cut_off.send("fraud", batch, rejects)
+        cut_off.give_up()  # as the end of its process would
+        assert cut_off.failed["fraud"] == 2
+    for _ in range(2):  # the second start has none left to send
+        with running(tmp_path, letters=DeadLetters(broker.client_properties, dead, [])):
+            pass
+    found = [{"value": each.value(), "key": each.key(), "headers": each.headers()} for each in broker.records(dead)]
+    assert found == list(letters_of("fraud", batch, rejects))
 
 
 def test_it_cannot_be_a_topic_that_is_read(broker):

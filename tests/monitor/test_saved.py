@@ -24,7 +24,7 @@ POSITIVES = {"positives_only": True, "maturity": "1h"}
 
 
 @contextmanager
-def running(folder, standby=False, **settings):
+def running(folder, standby=False, letters=None, **settings):
     """Ends with a commit, as a monitor does."""
     model = {"assume_calibrated": True, "windows": ["1h"], "predictions": {"topic": "scores"}} | settings
     shared = {"calibrators": str(folder.parent / f"{folder.name}-store"), "standby": standby}
@@ -38,7 +38,7 @@ def running(folder, standby=False, **settings):
         source = SimpleNamespace(stored=lambda bookmark: bookmark.to_json({}), rewound=set())
         live.supply.recall_owners(service._store)
         live.supply.place_references()
-        committer = stack.enter_context(closing(Committer(state, source, [saved], [])))
+        committer = stack.enter_context(closing(Committer(state, source, [saved], [], letters)))
         committer.commit_all(slots.settle)
         yield live
         committer.commit_last()
