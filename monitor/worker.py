@@ -63,7 +63,8 @@ class Worker:
     def join(self, stack: ExitStack, stop: threading.Event) -> None:
         config, topic, read = self._config, self._settings.topic, self._decoders.readers
         group = self._settings.group or topic
-        self._cluster = stack.enter_context(closing(Cluster(_FAILOVER | config.kafka, [*read, topic], stop)))
+        cluster = Cluster(_FAILOVER | config.kafka, [*read, topic], stop, outwaits_outage=True)
+        self._cluster = stack.enter_context(closing(cluster))
         self._letters = DeadLetters(config.kafka, config.dead_letters, read) if config.dead_letters else None
         self._transactions = Transactions(self._cluster.clients, topic, group, self._letters)
         self._member = stack.enter_context(closing(Member(self._cluster, group, _reaches(config))))

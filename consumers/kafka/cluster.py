@@ -21,6 +21,7 @@ PATIENCE_S = 10.0
 REQUEST_PATIENCE_S = 5.0
 _SHORT_PATIENCE_S = 3.0  # when the reader can do without, or when brokers hang up
 _SURVEY_EVERY_S = 1.0
+_WARN_EVERY_S = 60.0
 _LISTINGS_PER_SURVEY = 10
 
 
@@ -41,7 +42,12 @@ class Survey:
 
 class Cluster:
     def __init__(
-        self, properties: Properties, topics: Collection[str], stop: threading.Event, is_resuming: bool = False
+        self,
+        properties: Properties,
+        topics: Collection[str],
+        stop: threading.Event,
+        is_resuming: bool = False,
+        outwaits_outage: bool = False,
     ) -> None:
         """Waits for a first answer; a reader that is resuming can do without. InterruptedError if `stop` is set."""
         self.clients, self.survey = Clients(properties), Survey()
@@ -54,6 +60,8 @@ class Cluster:
         self._has_started = False
         threading.Thread(target=self._keep_surveying, name="kafka-survey", daemon=True).start()
         try:
+            if outwaits_outage:
+                self._await_broker(stop)
             self._await_answer(stop, is_resuming)
         except BaseException:
             self.close()
@@ -79,12 +87,25 @@ class Cluster:
     def close(self) -> None:
         self._closing.set()
 
+    def _await_broker(self, stop: threading.Event) -> None:
+        """A refusal is no outage, and is left for `_await_answer` to tell."""
+        warn_s = time.monotonic() + _SHORT_PATIENCE_S
+        while self._outage and not self.clients.refusal():
+            self._pause(stop)
+            if time.monotonic() > warn_s:
+                warn_s = time.monotonic() + _WARN_EVERY_S
+                cause = self._connection_fault() or self._outage
+                log.warning("waiting for Kafka at %s: %s", self.clients.servers, cause)
+
+    def _pause(self, stop: threading.Event) -> None:
+        time.sleep(0.02)  # `stop.wait` holds a lock that the signal handler needs
+        if stop.is_set():
+            raise InterruptedError
+        self._admin.poll(0)  # runs the error callback, while the surveyor is still waiting
+
     def _await_answer(self, stop: threading.Event, is_resuming: bool) -> None:
         started_s, clients = time.monotonic(), self.clients
         while self._outage or self.survey.faults:
-            if stop.is_set():
-                raise InterruptedError
-            self._admin.poll(0)  # runs the error callback, while the surveyor is still waiting
             patience_s = _SHORT_PATIENCE_S if is_resuming or clients.hang_up() else PATIENCE_S
             if clients.refusal() or time.monotonic() - started_s > patience_s:
                 cause = self._connection_fault() or self._outage or "; ".join(self.survey.faults.values())
@@ -92,7 +113,7 @@ class Cluster:
                     raise InputError(f"cannot read from Kafka at {clients.servers}: {cause}")
                 log.warning("cannot read from Kafka, so the stored windows stand still: %s", cause)
                 return
-            time.sleep(0.02)  # `stop.wait` holds a lock that the signal handler needs
+            self._pause(stop)
 
     def _keep_surveying(self) -> None:
         self._survey()

@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing
 import pytest
 from msgspec import Raw, msgpack
 
+from consumers.kafka import cluster
 from consumers.kafka.bookmark import Bookmark
 from consumers.kafka.seeker import Position
 from consumers.workers.batch import Batch
@@ -166,6 +167,24 @@ def test_rows_decoded_under_other_settings_never_count(site):
     scrape = scrape_holding(monitor, 600)
     assert (bypassed(scrape), scrape.value("cbpe_workers_mismatch")) == (400, 0)
     assert_estimates(scrape, expected_metrics(scores))
+
+
+def test_a_worker_waits_for_kafka_but_not_for_a_missing_topic(site):
+    site.send(messages(draw_scores(100)))
+    with site.broker.proxy() as network:
+        network.drop()
+        workers = []
+        for batches in site.batches, "missing":
+            (folder := site.folder / batches).mkdir()
+            Monitor.from_config(folder, network.address, {"fraud": model(site.topic)}, workers={"topic": batches})
+            workers.append(site.stack.enter_context(Worker(folder / "monitor.toml", folder)).launch())
+        sound, mistaken = workers
+        sound.wait_for(lambda: "waiting for Kafka" in sound.log)
+        time.sleep(cluster.PATIENCE_S)
+        assert (sound.status("/healthz"), sound.status("/readyz")) == (200, 503)
+        network.mend()
+        sound.wait_for(lambda: sound.passed_on() == 100)
+        assert mistaken.exit_code() == 2 and "'missing'" in mistaken.log
 
 
 def test_deleted_records_and_topics_made_again(site):
