@@ -1,6 +1,5 @@
 """The configuration file, checked whole before anything starts. docs/configuration.md describes each setting."""
 
-import os
 import re
 import tomllib
 from difflib import get_close_matches
@@ -17,12 +16,12 @@ from core.durations import duration_ms
 from core.errors import InputError
 from monitor.custom.settings import CustomMetric
 from monitor.history.settings import HistorySettings
+from monitor.toml_values import dotted, expanded
 from monitor.topic_settings import Labels, Predictions, Topic
 from monitor.triggers.settings import TriggerSettings
 from monitor.worker_settings import WorkerSettings
 
 DEFAULT_LISTEN = "127.0.0.1:8490"
-_VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
 
 
 class Model(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -137,7 +136,7 @@ _HEADINGS: dict[type[Struct], str] = {
 def load_config(path: Path, overrides: dict[str, Any] | None = None) -> Config:
     try:
         document = tomllib.loads(path.read_text("utf-8-sig"))
-        return build_config(_expanded(document) | (overrides or {}), path.parent)
+        return build_config(expanded(document) | (overrides or {}), path.parent)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except ValueError as error:
@@ -146,7 +145,7 @@ def load_config(path: Path, overrides: dict[str, Any] | None = None) -> Config:
 
 def build_config(document: dict[str, Any], folder: Path = Path()) -> Config:
     passed_through = (name for name in ("kafka", "registry") if isinstance(document.get(name), dict))
-    document = document | {name: _dotted(document[name]) for name in passed_through}
+    document = document | {name: dotted(document[name]) for name in passed_through}
     if isinstance(models := document.get("models"), dict):
         document = document | {"models": {name: _model(name, table, folder) for name, table in models.items()}}
     config = _converted(document, Config, "")
@@ -203,32 +202,6 @@ def _advice(name: str, kind: Any, table: str) -> str:
 
 def _beside(folder: Path, path: str) -> str:
     return str((folder / Path(path).expanduser()).absolute())
-
-
-def _dotted(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """TOML reads an unquoted `bootstrap.servers` as a table inside a table."""
-    flat: dict[str, Any] = {}
-    for key, value in table.items():
-        flat |= _dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-    return flat
-
-
-def _expanded(value: Any) -> Any:
-    """After parsing, so that a secret may hold any character and no syntax error can quote it."""
-    if isinstance(value, dict):
-        return {key: _expanded(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_expanded(inner) for inner in value]
-    return _VARIABLE.sub(_variable, value) if isinstance(value, str) else value
-
-
-def _variable(match: re.Match[str]) -> str:
-    is_escaped, name = match.groups()
-    if is_escaped:
-        return f"${{{name}}}"
-    if name not in os.environ:
-        raise InputError(f"the environment variable {name} is not set")
-    return os.environ[name]
 
 
 def _require_distinct(setting: str, values: list[Any]) -> None:
