@@ -12,6 +12,7 @@ from core.belief import Belief
 from core.bins import BIN_LOGITS, BINS, MAX_LOGIT, Floats, Ints, logit, sigmoid
 from core.errors import InputError
 from core.spline_basis import on_axis, spline
+from core.spline_settings import SplineSettings
 
 FACTORS = 8
 _TAIL_DOUBT = 0.7  # standard deviation of the slope past the fitted range, which is anywhere from 0 to about 1.5
@@ -66,6 +67,7 @@ class Calibrator:
     classes: tuple[str, ...]
     curves: tuple[Curve, ...]
     seen: Ints  # [scored class, bin]: the rows it was fitted on
+    settings: SplineSettings  # which its refits keep
 
     def calibrate(self, scores: Floats) -> Floats:
         """[row, scored class] in and out. With several scored classes, each row sums to 1."""
@@ -85,7 +87,7 @@ class Calibrator:
     def to_json(self) -> dict[str, Any]:
         curves = [{name: np.asarray(getattr(c, name)).tolist() for name in Curve.__annotations__} for c in self.curves]
         seen = base64.b64encode(zlib.compress(self.seen.astype("<i8").tobytes())).decode()
-        return {"classes": list(self.classes), "curves": curves, "seen": seen}
+        return {"classes": list(self.classes), "curves": curves, "seen": seen, "settings": self.settings.to_json()}
 
     @classmethod
     def from_json(cls, document: Any) -> "Calibrator":
@@ -94,7 +96,8 @@ class Calibrator:
             _require(isinstance(classes, list) and all(isinstance(name, str) for name in classes), "class names")
             _require(len(set(classes)) == len(classes) >= 2, "class names")
             _require(len(curves) == scored_classes(len(classes)), "number of curves")
-            return cls(tuple(classes), curves, _seen_from_json(document["seen"], len(curves)))
+            seen, settings = _seen_from_json(document["seen"], len(curves)), SplineSettings(**document["settings"])
+            return cls(tuple(classes), curves, seen, settings)
         except KeyError as error:
             raise InputError(f"not a valid calibrator: it lacks {error}") from None
         except (TypeError, ValueError, OverflowError, zlib.error) as error:

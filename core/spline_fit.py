@@ -38,7 +38,7 @@ def fit_calibrator(
         effective = np.divide(counts**2, squared, out=np.zeros_like(counts), where=squared > 0)
         seen = np.ceil(effective.sum(axis=1) - 1e-6).astype(np.int64)
     curves = tuple(fit_curve(points_of(*sums, settings), settings) for sums in zip(counts, squared, strict=True))
-    return Calibrator(tuple(classes), curves, seen)
+    return Calibrator(tuple(classes), curves, seen, settings)
 
 
 def fit_rows(

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
+from typing import Any
 
 from core.errors import InputError
 
@@ -57,6 +58,15 @@ class SplineSettings:
                 raise InputError(f"{name} must be {rule}, not {' '.join(repr(getattr(self, name)).split())}")
         if self.n_knots + len(set(self.added_knots)) < 2:
             raise InputError("a spline needs 2 knots or more: raise n_knots or give added_knots")
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: _plain(value) for name, value in vars(self).items()}
+
+
+def _plain(value: Any) -> Any:
+    """From numpy's arrays and numbers too."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return list(map(_plain, value)) if hasattr(value, "__len__") and not isinstance(value, str) else value
 
 
 def _within(value: float, low: float, high: float = math.inf) -> bool:

@@ -51,7 +51,8 @@ class Study:
         base, reference = fit.calibrator.belief if fit else self.face_value, fit.reference if fit else None
         attempt = None
         if self.may_refit and len(table):
-            attempt = refit(base, reference, table, self.classes, fit.seen_until_ms if fit else None)
+            inherited = (fit.seen_until_ms, fit.calibrator.settings) if fit else ()
+            attempt = refit(base, reference, table, self.classes, *inherited)
         drift = None if base is None else DriftModel.fit(base, reference, table)
         seen = np.add(*table.histograms()) + fit.calibrator.seen.astype(float) if fit else None
         return Lesson(fit, drift, seen, attempt, self.blocks, self.correct(base) if base and self.correct else {})

@@ -10,6 +10,7 @@ from scipy.stats import ks_2samp
 from benchmarks.bias import NO_LABELS, compare, true_metrics
 from core.rows import Rows
 from core.spline_fit import fit_rows
+from core.spline_settings import SplineSettings
 from monitor.calibration.learner import at_once
 from monitor.calibration.store import CalibratorStore
 from monitor.replay.terminal import show_replay
@@ -56,6 +57,16 @@ def test_only_a_pinned_calibrator_stays(run, reference, tmp_path, is_pinned):
         store.pin("fraud", "", 1)
     replay, _ = run(SHIFTED, labels_of(SHIFTED, 1), store=store, assume_calibrated=False)
     assert (calibrator_of(replay).reason == "by hand") == is_pinned
+
+
+def test_a_refit_keeps_the_options_of_the_stored_calibrator(run, reference, tmp_path):
+    store = CalibratorStore(tmp_path / "store")
+    settings = SplineSettings(monotone=True, n_knots=np.int64(3), added_knots=np.array([0.5]))
+    calibrator = fit_rows(reference[["score"]].to_numpy(), reference.label.to_numpy(), ("0", "1"), None, settings)
+    store.publish(draft("fraud", "", calibrator, "by hand"))
+    latest = calibrator_of(run(SHIFTED, labels_of(SHIFTED, 1), store=store, assume_calibrated=False)[0])
+    assert "held out" in latest.reason and latest.calibrator.settings.monotone
+    assert len(latest.calibrator.curves[0].knots) == len(calibrator.curves[0].knots) < 8
 
 
 def test_a_version_with_no_reference_gains_a_calibrator(run, reference):
