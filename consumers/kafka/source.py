@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -22,7 +22,8 @@ from core.errors import InputError
 
 log = logging.getLogger(__name__)
 
-_BATCH = 20_000
+_BATCH, _MOST_BATCH = 20_000, 100_000
+_BATCH_PER_READER = 100  # each reader has a cost for a batch, however few of its records are its own
 WAIT_S = 0.1
 _RETRY_S = 1.0
 STALLED_S = 10.0
@@ -56,10 +57,12 @@ class KafkaSource:
         self._retry_s: dict[str, float] = {}  # by topic
         self._heard_s: dict[str, float] = {}  # when each topic last gave something, or had nothing to give
         self._last_error = ""
+        self._readers = Counter[str]()  # by topic
 
     def attach(self, bookmark: Bookmark, reach_ms: int, leader: str) -> None:
         """Read for this reader too, before the first `steer`. With no state, it starts `reach_ms` back in `leader`."""
         self.places.unplaced[bookmark] = reach_ms, leader
+        self._readers[bookmark.topic] += 1
         try:
             self.places.place(bookmark)
         except KafkaException as error:
@@ -143,8 +146,9 @@ class KafkaSource:
         self._reading = wanted
 
     def _consume(self, wait_s: float) -> list[Message]:
-        messages = self._consumer.consume(_BATCH, wait_s)
-        self.is_busy = len(messages) == _BATCH
+        wanted = min(_BATCH_PER_READER * max(self._readers.values(), default=0), _MOST_BATCH)
+        messages = self._consumer.consume(max(wanted, _BATCH), wait_s)
+        self.is_busy = len(messages) >= _BATCH
         return messages
 
     def _take(self, messages: list[Message]) -> list[Fetched]:

@@ -7,7 +7,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 import msgspec
 import pytest
 
-from monitor.running.health import HELP
+from monitor.web.families import HELP
 from tests.harness.prometheus import DEPLOY, Alertmanager, shipped, webhook_receiver
 
 RULES = [rule for group in shipped("prometheus/rules.yml")["groups"] for rule in group["rules"]]
