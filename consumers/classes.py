@@ -37,6 +37,13 @@ def read_classes(records: Records, schema: Schema, path: str, reason: Reason) ->
     return np.maximum(indexes, UNKNOWN)
 
 
+def means_no_label(text: str, schema: Schema) -> bool:
+    """A word such as `None` or `NA` does, unless a class has that very name."""
+    named = (*schema.classes, *schema.fields.score_classes, schema.positive)
+    is_class = text.strip().casefold() in (str(name).casefold() for name in named if name)
+    return values.canonical_label(text) in values.NO_LABEL and not is_class
+
+
 def _hot_class(cell: Any, classes: Classes, reason: Reason) -> Any:
     """The class of a one-hot vector or map. A list of one value is that value."""
     names, marks = entries_of(cell)
@@ -57,9 +64,9 @@ def _hot_class(cell: Any, classes: Classes, reason: Reason) -> Any:
 def _class_index(name: str, schema: Schema) -> int:
     if schema.positive is None and name in schema.classes:
         return schema.classes.index(name)
-    label, known = values.canonical_label(name), [values.canonical_label(known) for known in schema.classes]
-    if not label or (label in ("nan", "null", "na", "none") and label not in (*known, schema.positive)):
+    if means_no_label(name, schema):
         return UNKNOWN
+    label, known = values.canonical_label(name), [values.canonical_label(known) for known in schema.classes]
     if schema.positive is not None:
         return int(label == values.canonical_label(schema.positive))
     return known.index(label) if label in known else _UNREADABLE

@@ -1,7 +1,7 @@
 """Which of a file's columns holds each field. A file may use the default name where messages do not."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from consumers.decoding.paths import VALUE, is_plain
@@ -29,6 +29,11 @@ def class_columns(names: list[str], fields: Fields) -> dict[str, str]:
     return {}
 
 
+def score_columns(names: list[str], fields: Fields) -> list[str]:
+    single = find(names, fields.score, "score")
+    return [single] if single else list(class_columns(names, fields).values())
+
+
 def refuse_repeats(path: Path, names: list[str], wanted: Iterable[str]) -> None:
     if repeated := [name for name in wanted if names.count(name) > 1]:
         raise InputError(f"{path} has more than one column {repeated[0]!r}")
@@ -46,7 +51,7 @@ def sources(path: Path, names: list[str], schema: Schema, needs: tuple[str, ...]
         found |= zip(schema.score_paths, _score_sources(path, names, schema), strict=True)
         required = schema.score_paths + required
     if missing := [where for where in required if found[where] is None]:
-        raise _no_column(path, names, missing[0])
+        raise _no_column(path, names, missing[0], schema)
     _refuse_rivals(path, names, found)
     return found
 
@@ -79,7 +84,12 @@ def require_tops(path: Path, names: list[str], schema: Schema, needs: tuple[str,
     required = [*schema.segments, *(getattr(schema.fields, field) for field in needs if schema.is_plain)]
     for where in filter(None, required):
         if where != schema.fields.score and "$" not in where and not _has_top(names, schema, where):
-            raise _no_column(path, names, where)
+            raise _no_column(path, names, where, schema)
+
+
+def require_label_times(path: Path, names: list[str], schema: Schema) -> None:
+    if not _has_top(names, schema, where := schema.fields.timestamp or "timestamp"):
+        raise _no_column(path, names, where, schema)
 
 
 def _has_top(names: list[str], schema: Schema, path: str) -> bool:
@@ -94,12 +104,22 @@ def _top(name: str) -> str:
     return re.split(r"(?<!\\)[.\[]", name)[0].replace("\\", "")
 
 
-def _no_column(path: Path, names: list[str], wanted: str) -> InputError:
+def _no_column(path: Path, names: list[str], wanted: str, schema: Schema) -> InputError:
     if names and all(name.startswith("[") for name in names):
         return InputError(f"{path} is not JSON Lines: each line must hold one record, not a list of them")
     shown = ", ".join(repr(name[:40]) for name in names[:20]) + (", ..." if len(names) > 20 else "")
-    hint = ". For several classes, name a column score_<class> for each" * (wanted == "score")
-    return InputError(f"{path} has no column {wanted!r}; its columns are {shown or 'not readable'}{hint}")
+    said = f"{path} has no column {wanted!r}; its columns are {shown or 'not readable'}"
+    return InputError(". ".join([said, *_cures(wanted, schema.fields)]))
+
+
+def _cures(wanted: str, fields: Fields) -> Iterator[str]:
+    if wanted in PATH_FIELDS:
+        yield f"Rename yours, or name it with `{wanted}` under [models.NAME.{fields.kind}] in a configuration"
+    if wanted == "score":
+        yield "For several classes, name a column score_<class> for each"
+    if isinstance(fields, LabelFields) and wanted == fields.timestamp:
+        yield "A label is used only from the time that it arrived, so the file must give that time"
+        yield "If labels were known at once, put them in a `label` column of the predictions instead"
 
 
 def _refuse_rivals(path: Path, names: list[str], found: dict[str, str | None]) -> None:

@@ -1,9 +1,9 @@
 """A CSV file, as batches of text columns, so that one odd value cannot change how the others are read."""
 
 import csv
-import shutil
+import logging
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from consumers.decoding.documents import Documents
-from consumers.files.columns import refuse_repeats
+from consumers.files.columns import is_known, refuse_repeats, score_columns
 from consumers.files.storage import BATCH_ROWS, open_text, unreadable
+from consumers.files.totals import cut_totals
 from consumers.records import Reason, Records
+from consumers.schema import Schema
 from core.errors import InputError
+
+log = logging.getLogger(__name__)
 
 _SEPARATORS = ",;\t|"
 _HEAD_LINES, _HEAD_CHARACTERS = 100, 1 << 20
@@ -25,6 +29,8 @@ _MOST_BROKEN_LINES = 100_000
 _DIALECT: dict[str, Any] = {"quotechar": '"', "escapechar": '"', "lineterminator": "\\n", "null_padding": True}
 _READING: dict[str, Any] = {"header": False, "auto_detect": False, "parallel": False, "buffer_size": 4_000_000}
 _REJECTS: dict[str, Any] = {"store_rejects": True, "rejects_limit": _MOST_BROKEN_LINES}
+# An empty value is then told from one that the row lacks.
+_EVERY_VALUE: dict[str, Any] = {"na_values": ["\x04"], "strict_mode": False, "ignore_errors": True}
 _CONFIG: dict[str, Any] = {"autoinstall_known_extensions": False, "threads": 1, "temp_directory": ""}
 _END = "\x04end"  # a last line of our own, which a quote that is never closed swallows
 
@@ -32,29 +38,35 @@ _END = "\x04end"  # a last line of our own, which a quote that is never closed s
 class CsvTable:
     may_add_columns = False
 
-    def __init__(self, path: Path, is_known: Callable[[str], bool]) -> None:
+    def __init__(self, path: Path, schema: Schema) -> None:
         """The header is the first of the rows with the most known names, under any separator."""
-        self._path = path
+        self._path, is_name = path, is_known(schema)
         with open_text(path) as text:
             lines = text.read(_HEAD_CHARACTERS).split("\n", _HEAD_LINES)[:_HEAD_LINES]
         headers = (header for separator in _SEPARATORS for header in _rows(lines, separator))
         self.names, self._separator, self._lines_above = max(
             headers,
-            key=lambda header: (len(set(filter(is_known, header[0]))), any(header[0]), -header[2], len(header[0])),
+            key=lambda header: (len(set(filter(is_name, header[0]))), any(header[0]), -header[2], len(header[0])),
             default=([], ",", 0),
         )
+        scores = score_columns(self.names, schema.fields) if self._separator == "," else []
+        splits = (_split_at(place) for place in map(self.names.index, scores) if place + 1 < len(self.names))
+        self._split_score = f"coalesce({', '.join([*splits, 'null'])})"
 
     def batches(self, names: Sequence[str]) -> Iterator[Records]:
         refuse_repeats(self._path, self.names, names)
-        rows, is_whole = 0, False
+        rows, is_whole, may_be_split = 0, False, False
         most_mb = 96 + len(self.names) // 4  # DuckDB caches the file up to this, and needs room for each column
         with self._body() as path, duckdb.connect(config=_CONFIG | {"memory_limit": f"{most_mb}MB"}) as db:
             for batch in self._scan(db, path, names):
                 is_whole = bool(batch["is_end"][-1].as_py())
-                columns = map(pc.utf8_trim_whitespace, batch[: len(batch) - is_whole].columns[:-1])
+                may_be_split |= pc.any(batch["may_be_split"]).as_py()
+                columns = map(pc.utf8_trim_whitespace, batch[: len(batch) - is_whole].columns[: len(names)])
                 rows += len(batch)
                 yield self._less_headers(dict(zip(names, columns, strict=True)))
             broken = self._broken_lines(db)
+            if may_be_split:
+                self._refuse_split_scores(db, path)
         if not is_whole:
             raise InputError(f"cannot read {self._path}, row {rows}: a quote is never closed")
         yield from broken
@@ -69,7 +81,21 @@ class CsvTable:
         rows = db.read_csv(path, columns=columns, sep=self._separator, **_DIALECT, **_READING, **_REJECTS)
         is_filled = f"c0 >= '!' or concat({', '.join(columns)}).trim() != ''"  # the first test spares most the second
         wanted = ", ".join(f"c{self.names.index(name)}" for name in names)
-        return rows.filter(is_filled).project(f"{wanted}, c0 = '{_END}' as is_end").to_arrow_reader(BATCH_ROWS)
+        signs = f"c0 = '{_END}' as is_end, {self._split_score} is not null as may_be_split"
+        return rows.filter(is_filled).project(f"{wanted}, {signs}").to_arrow_reader(BATCH_ROWS)
+
+    def _refuse_split_scores(self, db: duckdb.DuckDBPyConnection, path: str) -> None:
+        """Before an empty last value, `0,81` passes for two values and a trailing comma."""
+        width = max(place for place, name in enumerate(self.names, 1) if name)
+        columns = {f"c{place}": "varchar" for place in range(len(self.names) + 1)}
+        rows = db.read_csv(path, columns=columns, sep=",", **_DIALECT, **_READING, **_EVERY_VALUE)
+        longer = rows.filter(f"c{width} is not null and concat({', '.join(columns)}).trim() != ''")
+        ((example, is_always),) = longer.aggregate(
+            f"first({self._split_score}), bool_and({self._split_score} is not null)"
+        ).fetchall()
+        if is_always:
+            fault = f"has rows with more values than its header, where {example.strip()!r} could be one score"
+            raise InputError(f"{self._path} {fault}; write scores with a decimal point, or put them in quotes")
 
     @contextmanager
     def _body(self) -> Iterator[str]:
@@ -77,11 +103,14 @@ class CsvTable:
 
         A pipe would spare the copy, but DuckDB keeps in memory all that it reads from one.
         """
-        with tempfile.TemporaryFile("w+", encoding="utf-8") as copy, open_text(self._path) as text:
+        with tempfile.TemporaryFile() as copy, open_text(self._path) as text:
             for _ in range(self._lines_above):
                 text.readline()
-            shutil.copyfileobj(text, copy, 1 << 20)
-            copy.write(f"\n{_END}\n")
+            while part := text.read(1 << 20):
+                copy.write(part.encode())
+            if totals := cut_totals(copy, self._separator):
+                log.warning("%s: left out the totals at its foot: %s", self._path, ", ".join(totals))
+            copy.write(f"\n{_END}\n".encode())
             copy.seek(0)
             try:
                 yield f"/dev/fd/{copy.fileno()}"
@@ -113,6 +142,12 @@ class CsvTable:
         if has_open_quote or faults >= _MOST_BROKEN_LINES:  # an open quote swallows the lines after it
             raise InputError(f"cannot read {self._path}, {fault}")
         return [Records({}, np.full(broken, Reason.MALFORMED, np.int8), {Reason.MALFORMED: (-1, fault)})]
+
+
+def _split_at(place: int) -> str:
+    """As SQL, this value and the next, if together they look like one number with a decimal comma."""
+    pair, form = f"concat(c{place}, ',', c{place + 1})", r"' *-?\d+,\d+(?:[eE]-?\d+| ?%)? *'"
+    return f"case when contains(c{place}, '.') then null when {pair} ~ {form} then {pair} end"
 
 
 def _rows(lines: list[str], separator: str) -> Iterator[tuple[list[str], str, int]]:

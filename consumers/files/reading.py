@@ -10,7 +10,7 @@ import pyarrow as pa
 from msgspec.structs import replace as replace_fields
 
 from consumers.files import spreadsheet
-from consumers.files.columns import class_columns, find, has_field, is_known
+from consumers.files.columns import class_columns, find, has_field
 from consumers.files.records import Batch, batches_of
 from consumers.files.rows import FileRows
 from consumers.files.storage import READ_ERRORS, files_of, partition_of, unreadable
@@ -56,7 +56,7 @@ def without(schema: Schema, *fields: str) -> Schema:
 def _names(path: Path, schema: Schema) -> Iterator[list[str]]:
     for file in _files(path):
         with _reading(file):
-            yield [*open_table(file, is_known(schema)).names, *partition_of(file, path)]
+            yield [*open_table(file, schema).names, *partition_of(file, path)]
 
 
 def _batches(path: Path, schema: Schema, needs: tuple[str, ...]) -> Iterator[Batch]:

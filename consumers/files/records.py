@@ -12,13 +12,15 @@ from msgspec.structs import replace as replace_fields
 from consumers.decoding.documents import Documents
 from consumers.decoding.paths import is_plain
 from consumers.decoding.selection import Condition
-from consumers.files.columns import find, is_known, is_layered, require_tops, sources
+from consumers.files.columns import find, is_layered, require_label_times, require_tops, sources
 from consumers.files.storage import partition_of
 from consumers.files.tables import Table, open_table
 from consumers.records import Records
 from consumers.schema import PATH_FIELDS, Schema
 
 Partition = dict[str, str | None]
+
+_HOUR_FOLDER = re.compile(r"/(\d{4})/(\d\d)/(\d\d)/(\d\d)$")  # as SageMaker files labels
 
 
 class Batch(NamedTuple):
@@ -37,7 +39,7 @@ def batches_of(file: Path, root: Path, schema: Schema, needs: tuple[str, ...]) -
         return
     rest = {each.path: schema.fields.filter[each.path] for each in conditions if each not in of_folders}
     schema = _with(schema, filter=rest, timestamp=schema.fields.timestamp or "timestamp")
-    table = open_table(file, is_known(schema))
+    table = open_table(file, schema)
     if is_layered([*partition, *table.names], schema, needs):
         yield from _layered(file, table, partition, schema, needs)
     else:
@@ -62,10 +64,11 @@ def _layered(file: Path, table: Table, partition: Partition, schema: Schema, nee
     defaults = {getattr(schema.fields, field): field for field in PATH_FIELDS}
     named = {path: find(list(partition), path, defaults.get(path, path)) for path in schema.paths}
     constants = {path: partition[name] for path, name in named.items() if name}
-    if "score" not in needs and (
-        hour := re.search(r"/(\d{4})/(\d\d)/(\d\d)/(\d\d)$", file.absolute().parent.as_posix())
-    ):
-        constants[schema.fields.timestamp or ""] = hour.expand(r"\1-\2-\3T\4:59:59.999Z")  # as SageMaker files labels
+    if "score" not in needs:
+        if hour := _HOUR_FOLDER.search(file.absolute().parent.as_posix()):
+            constants[schema.fields.timestamp or ""] = hour.expand(r"\1-\2-\3T\4:59:59.999Z")
+        elif schema.fields.timestamp not in constants:
+            require_label_times(file, table.names, schema)
     for rows, records in table.decoded(documents):
         lacking = {path: value for path, value in constants.items() if not records.has(path)}
         messages = len(records.reasons if records.places is None else records.places)

@@ -9,11 +9,14 @@ from typing import Generic
 import numpy as np
 
 from consumers import values
+from consumers.classes import means_no_label
 from consumers.files.records import Batch
+from consumers.files.spreadsheet import plain_version
 from consumers.schema import BINARY, Fields, Schema
 from consumers.validation import Checked, Good, Reason, Records, filled_times
 from core.bins import Ints
 from core.errors import InputError
+from core.rows import Rows
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +40,8 @@ class FileRows(Generic[Good]):
         self.examples: dict[Reason, str] = {}  # where the first such record is, and its fault
         self.bad_labels = 0, ""  # how many good predictions had a label that cannot be read, and one's fault
         self._labels: Counter[str] = Counter()  # of a binary model, as they are written
+        self._no_label = ""  # a word that was taken to mean that there is none
+        self._versions: dict[str, str] = {}  # as they are written, by their plain form
         self._last_ms = np.nan
         self._untimed: Counter[int] = Counter()  # rejects, by reason, before any record with a time
         self._shown_twice = 0
@@ -55,15 +60,15 @@ class FileRows(Generic[Good]):
             checked = self._checking(batch.records, batch.schema)
             self._tally(batch, checked)
             self._note_doubts(batch.records.trial(), batch.schema.fields, checked)
+            if isinstance(checked.rows, Rows) and checked.rows.versions:
+                self._refuse_two_spellings(checked.rows.versions.present())
             self._date_rejects(checked, on_rejects)
             on_progress(len(checked.reasons))
             yield checked.rows
         if not (self.accepted or self.rejected):
             why = mismatch or self._schema.fields.filter
             raise InputError(f"{self.path} has no rows" + (f" that pass the filter: {why}" if why else ""))
-        if self._shown_twice:
-            said = "%s: %d times are in an hour that clocks in %s show twice, and are taken as the first"
-            log.warning(said, self.path, self._shown_twice, self._schema.fields.timezone)
+        self._warn_of_doubts()
 
     def doubt_of_positive(self) -> str | None:
         """With labels 1 and 2, reading the one and rejecting the other would leave every row with the same."""
@@ -95,12 +100,29 @@ class FileRows(Generic[Good]):
         if self._schema.classes == BINARY and records.has(fields.label) and len(self._labels) < _MOST_SPELLINGS:
             labels = values.categories(records.column(fields.label))
             for name, count in zip(labels.names, np.bincount(labels.codes).tolist(), strict=False):
-                if (label := values.canonical_label(name)) not in values.NO_LABEL:
-                    self._labels[label] += count
+                if means_no_label(name, self._schema):
+                    self._no_label = self._no_label or name
+                else:
+                    self._labels[values.canonical_label(name)] += count
         if fields.timezone != "UTC":
             never_ms = np.full(len(checked.times_ms), np.iinfo(np.int64).max)
             latest_ms = values.times_ms(records.column(fields.timestamp), fields.timezone, lambda: never_ms)
             self._shown_twice += int((records.spread(fields.timestamp, latest_ms) > checked.times_ms).sum())
+
+    def _warn_of_doubts(self) -> None:
+        if self._shown_twice:
+            said = "%s: %d times are in an hour that clocks in %s show twice, and are taken as the first"
+            log.warning(said, self.path, self._shown_twice, self._schema.fields.timezone)
+        positive, word = self._schema.positive, self._no_label
+        if positive and word and set(self._labels) == {values.canonical_label(positive)}:
+            said = "%s has no negative label, as %r means no label; if it is a class, name both in `score_classes`"
+            log.warning(said, self.path, word)
+
+    def _refuse_two_spellings(self, versions: list[str]) -> None:
+        for version in versions:
+            if (first := self._versions.setdefault(plain_version(version), version)) != version:
+                fault = f"has the versions {first!r} and {version!r}, which may be one or two"
+                raise InputError(f"{self.path} {fault}; save each version as text, in one way")
 
     def _date_rejects(self, checked: Checked[Good], on_rejects: Callable[[Ints, Ints], None]) -> None:
         if not (checked.reasons.any() or self._untimed):

@@ -1,4 +1,4 @@
-"""Times, scores and ids as a spreadsheet rewrites them. What they mean can depend on the rest of their column."""
+"""Values as a spreadsheet rewrites them. What they mean can depend on the rest of their column."""
 
 import json
 import re
@@ -30,6 +30,7 @@ _HOURS |= {
 }
 _IS_ISO_OR_EPOCH = r"^(\d{4}-\d\d-\d\d($|[T ]\d\d:[^M]*$)|[\d,]{9,}(\.\d*)?$)"
 _RUN_TOGETHER = r"20\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d([0-5]\d)?"  # as epochs, these are in the 2030s or in 1976
+_DOTTED = r"\d\. ?\d\d?\. ?\d"  # these have the day first, unless some row shows otherwise
 _USE_ISO = "write times in ISO 8601, such as 2026-04-03 10:00"
 _ROUNDED = r"^\d([.,]\d{1,6})?E\+\d\d$"
 
@@ -60,15 +61,15 @@ class Times:
             signs = {
                 "day": pc.and_(day_first.is_valid(), month_first.is_null()),
                 "month": pc.and_(month_first.is_valid(), day_first.is_null()),
-                "either": pc.not_equal(day_first, month_first),
+                "either": pc.and_not(pc.not_equal(day_first, month_first), pc.match_substring_regex(column, _DOTTED)),
             }
             examples = {
                 sign: found[0].as_py() for sign, m in signs.items() if len(found := column.filter(m))
             } | examples
         if "day" in examples and "month" in examples:
             fault = f"{examples['day']!r} has the day first, but {examples['month']!r} the month"
-        elif "day" in examples or "month" in examples:
-            return "day" in examples
+        elif "day" in examples or "month" in examples or not examples:
+            return "month" not in examples
         else:
             fault = f"{examples['either']!r} could have the day or the month first, and no other row says which"
         raise InputError(f"{self._where}: {fault}; {_USE_ISO}")
@@ -116,6 +117,11 @@ def plain_ids(column: pa.Array, where: str) -> pa.Array:
     return pc.replace_substring_regex(ungrouped, r"^(\d+)[.,]00?$", r"\1")
 
 
+def plain_version(text: str) -> str:
+    """pandas writes 7 as 7.0 in a column that has gaps. Other decimals stay, as 1.10 is not 1.1."""
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", text)
+
+
 def _refuse_other_numbers(column: pa.Array, where: str) -> None:
     """Than epochs. Spreadsheets count days from 1900 or from 1904, and the file does not say which."""
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
@@ -160,7 +166,6 @@ def _readings(text: pa.Array) -> tuple[pa.Array, pa.Array]:
 
 @lru_cache(10_000)
 def _iso_date(text: str, order: str) -> str | None:
-    order = "%d %m" if "." in text else order  # with dots, the day always comes first
     for form in *_YEAR_FIRST, *(f"{start} {year}" for start in (order, *_NAMED) for year in ("%Y", "%y")):
         with suppress(ValueError):
             return datetime.strptime(re.sub(r"\W+", " ", text), form).date().isoformat()

@@ -1,8 +1,6 @@
 """The files that a path stands for, and the bytes and text in each."""
 
-import codecs
 import io
-import json
 import logging
 import lzma
 import os
@@ -10,6 +8,7 @@ import shutil
 import tempfile
 import zipfile
 import zlib
+from functools import lru_cache
 from pathlib import Path
 from typing import IO
 from urllib.parse import unquote
@@ -21,12 +20,13 @@ from core.errors import InputError
 log = logging.getLogger(__name__)
 
 BATCH_ROWS = 100_000
-READ_ERRORS = OSError, EOFError, pa.ArrowException, lzma.LZMAError, zipfile.BadZipFile, zlib.error
+READ_ERRORS = OSError, EOFError, UnicodeDecodeError, pa.ArrowException, lzma.LZMAError, zipfile.BadZipFile, zlib.error
 _CODECS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd", ".lz4": "lz4"}
 _DATA = {".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".log", ".parquet", ".pq", ".xz", ".zip", *_CODECS}
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-
-codecs.register_error("windows", lambda e: (e.object[e.start : e.end].decode("cp1252", "replace"), e.end))  # type: ignore[union-attr]
+# A few names among numbers are too little to tell one code page from another, so only the commonest is offered.
+_ENCODINGS = "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"
+_TELLING_BYTES = 1 << 20
 
 
 def files_of(path: Path) -> list[Path]:
@@ -76,14 +76,27 @@ def open_seekable(path: Path) -> Path | IO[bytes]:
 
 
 def open_text(path: Path) -> IO[str]:
-    """Unicode, with any other byte as Windows-1252. Every line ends in a line feed."""
+    """In the encoding that its start shows; a later byte that does not fit raises. Lines end in a line feed."""
+    import chardet  # slow to import, and Parquet does without it
+
     with open_bytes(path) as stream:
-        encoding = json.detect_encoding(stream.read(4))
-    return io.TextIOWrapper(open_bytes(path), encoding, errors="windows")
+        start = stream.read(_TELLING_BYTES + 1)  # the last byte tells that a character may have been cut
+    found = chardet.detect(start, max_bytes=_TELLING_BYTES, include_encodings=_ENCODINGS, compat_names=False)
+    if found["encoding"] == "cp1252":
+        _tell_of_code_page(path)
+    return io.TextIOWrapper(open_bytes(path), "utf-8" if found["encoding"] in ("ascii", None) else found["encoding"])
 
 
 def unreadable(path: Path, error: Exception) -> InputError:
+    if isinstance(error, UnicodeDecodeError):
+        near = error.object[max(error.start - 20, 0) : error.end + 20]
+        return InputError(f"{path} changes its encoding, or is not text, at {near!r}; save it as UTF-8")
     return InputError(f"cannot read {path}: {' '.join(str(error).split())[:300]}")
+
+
+@lru_cache  # a file is opened several times
+def _tell_of_code_page(path: Path) -> None:
+    log.warning("%s is not Unicode, and is read as Windows-1252; if its names look wrong, save it as UTF-8", path)
 
 
 def _is_bare_parquet(path: Path) -> bool:

@@ -1,7 +1,7 @@
 """CSV, JSON Lines and Parquet files, as batches of columns."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
@@ -15,7 +15,7 @@ from consumers.files.columns import refuse_repeats
 from consumers.files.storage import BATCH_ROWS, open_bytes, open_seekable, open_text
 from consumers.json_decoder import JsonDecoder
 from consumers.records import Records
-from consumers.schema import escaped
+from consumers.schema import Schema, escaped
 from core.errors import InputError
 
 _BATCH_CHARACTERS, _LONGEST_LINE = 2 << 20, 64 << 20
@@ -42,8 +42,8 @@ class Table(Protocol):
         """Each batch, with the number of the file's rows that it came from."""
 
 
-def open_table(path: Path, is_known: Callable[[str], bool]) -> Table:
-    """The content says which format it is. Known names tell a header from a title above it."""
+def open_table(path: Path, schema: Schema) -> Table:
+    """The content says which format it is. The schema's names tell a header from a title above it."""
     with open_bytes(path) as stream:
         magic = stream.read(8)
     if magic.startswith(b"PAR1"):
@@ -55,7 +55,7 @@ def open_table(path: Path, is_known: Callable[[str], bool]) -> Table:
             return JsonLines(path)
     from consumers.files.csv_table import CsvTable  # DuckDB is slow to import
 
-    return CsvTable(path, is_known)
+    return CsvTable(path, schema)
 
 
 class Parquet:

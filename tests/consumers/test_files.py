@@ -48,6 +48,10 @@ SAVED = {
     "booleans.csv": TABLE.astype({"label": bool}).to_csv().encode(),
     "unicode.txt": CSV.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
     "big-endian.csv": f"\ufeff{CSV}".encode("utf-16-be"),
+    "wide.csv": CSV.encode("utf-32"),
+    "unmarked.csv": CSV.encode("utf-16-le"),
+    "total.csv": f"{CSV}Total,0.5,1\n".encode(),
+    "totals.csv": (TABLE.to_csv(sep=";", decimal=",") + ';;;\n;"Summe:";1,25;1\nAverage;;0,625;0,5\n;;;\n').encode(),
     "mac.csv": CSV.replace("\n", "\r").encode(),
     "mixed.csv": CSV.replace("\n", "\r\n", 1).replace("0\n", "0\r").encode(),
     "empty-rows.csv": ("\n" + CSV.replace("\n", "\n,,\n \n\n")).encode(),
@@ -226,6 +230,12 @@ def test_a_time_beyond_the_calendar_costs_only_its_row(tmp_path):
         ("unnamed.csv", SAVED["packed.csv.gz"], "end its name with .gz"),
         ("year.csv", "timestamp,score\n26-01-13 10:00,0.5\n26-01-14 10:00,0.5\n", "'26-01-13' could have the year"),
         ("digits.csv", "timestamp,score\n202601020304,0.5\n", "digits run together"),
+        ("late.csv", (CSV + "2026-01-01,0.5,1\n" * 70_000 + "Côte").encode("cp1252"), r"C\\xf4te'; save it as UTF-8"),
+        ("comma.csv", "timestamp,score,note\n2026-01-01,0,81,\n2026-01-01,0,5,\n", "'0,81' could be one score"),
+        ("comma-late.csv", CSV + "2026-01-01,0.5,\n" * 500 + "2026-01-01,0,1,\n", "'0,1' could be one score"),
+        ("comma-unnamed.csv", "timestamp,score,\n2026-01-01,0,81\n2026-01-01,1\n", "'0,81' could be one score"),
+        ("dots.csv", "timestamp,score\n13.01.2026,0.5\n01.13.2026,0.5\n", "day first, but '01.13.2026'"),
+        ("versions.csv", "timestamp,score,version\n2026-01-01,0.5,1\n2026-01-01,0.5,1.00\n", "'1' and '1.00'"),
         ("list.json", TABLE.to_json(orient="records"), "not JSON Lines"),
         ("indented.json", TABLE.to_json(orient="records", indent=1), "not JSON Lines"),
         ("either.csv", "timestamp,score\n03/04/2026,0.5\n", "'03/04/2026' could have the day or the month first"),
@@ -253,11 +263,87 @@ def test_labels_as_numpy_saves_them(save):
     assert read(path, ("label",)).rows.labels.tolist() == [0, 1]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
-def test_names_keep_their_accents_however_late_they_come(save, encoding):
-    text = "score,Home Country\n" + "0.5,Chad\n" * 30_000 + "0.5,Côte d\u2019Ivoire\n"
-    rows = read(save("late.csv", text.encode(encoding)), (), segments=("home_country",)).rows
+@pytest.mark.parametrize(("encoding", "before"), [("utf-8", 120_000), ("utf-16", 120_000), ("cp1252", 30_000)])
+def test_names_keep_their_accents_when_they_come_late(save, caplog, encoding, before):
+    text = "score,label,Home Country\n" + "0.5,1,Chad\n" * before + "0.5,1,Côte d\u2019Ivoire\n"
+    rows = read(save("late.csv", text.encode(encoding)), ("label",), segments=("home_country",)).rows
     assert rows.segments[0].names == ["Chad", "Côte d\u2019Ivoire"]
+    assert caplog.text.count("is read as Windows-1252") == (encoding == "cp1252")
+
+
+@pytest.mark.parametrize("shift", range(3))
+def test_a_character_that_straddles_the_first_megabyte(save, shift):
+    path = save("long.csv", "score,city" + " " * shift + f"\n0.5,{'東' * 100}" * 4000)
+    assert read(path, (), segments=("city",)).rows.segments[0].names == ["東" * 100]
+
+
+@pytest.mark.parametrize(
+    ("other", "first"), [("01.03.2026", "02-01"), ("13.01.2026", "02-01"), ("01.13.2026", "01-02")]
+)
+def test_dates_with_dots_have_one_order_throughout(save, other, first):
+    found = read(save("dots.csv", f"timestamp,score\n01.02.2026,0.5\n{other},0.5\n"))
+    assert (pd.Timestamp(found.rows.times_ms[0], unit="ms").strftime("%m-%d"), found.accepted) == (first, 2)
+
+
+@pytest.mark.parametrize("ending", ["\n", ",\n"])
+def test_a_whole_score_before_its_label_is_not_a_decimal_comma(save, ending):
+    path = save("whole.csv", "score,label\n" + ending.join(["0,1", "0.5,0", "1,1", ""]))
+    assert read(path, ("label",)).rows.scores.tolist() == [[0], [0.5], [1]]
+
+
+@pytest.mark.parametrize(("first", "kept"), [("Shell", ["Shell", "BP"]), ("Total", ["Total", "BP", "Total"])])
+def test_a_references_total_is_left_out_unless_a_segment_has_that_name(save, caplog, first, kept):
+    path = save("reference.csv", f"brand,score,label\n{first},0.1,0\nBP,0.7,1\nTotal,0.8,1")
+    assert texts(read(path, ("label",), segments=("brand",)).rows.segments[0]) == kept
+    assert ("left out the totals" in caplog.text) == (len(kept) == 2)
+
+
+@pytest.mark.parametrize("name", ["csv", "jsonl", "parquet"])
+def test_versions_stay_as_they_are_written(save, name):
+    table = pd.DataFrame({"score": 0.5, "label": 1, "version": ["1.0", "1.1", "1.10", "2"]})
+    saved = {"jsonl": table.to_json(orient="records", lines=True), "parquet": table.to_parquet(), "csv": table.to_csv()}
+    assert texts(read(save(f"a.{name}", saved[name]), ("label",)).rows.versions) == table.version.tolist()
+
+
+def test_one_float_version_in_two_formats_is_not_taken_for_two(save):
+    save("out/a.csv", TABLE.assign(version=1.0).to_csv())
+    with pytest.raises(InputError, match=r"the versions '1\.0' and '1', which may be one or two"):
+        read(save("out/b.parquet", TABLE.assign(version=1.0).to_parquet()).parent)
+
+
+@pytest.mark.parametrize(
+    ("schema", "expected"),
+    [
+        ({"positive": "None"}, [0, 1, 1, -1, -1, -1]),
+        ({"positive": "NA"}, [0, -1, -1, 1, -1, -1]),
+        ({"positive": "Mild", "fields": Fields(score_classes=("None", "Mild"))}, [1, 0, 0, -1, -1, -1]),
+        ({"classes": ("Mild", "None", "NA")}, [0, 1, 1, 2, -1, -1]),
+    ],
+)
+def test_a_class_may_have_a_name_that_otherwise_means_no_label(save, schema, expected):
+    scores = {"score_Mild": 0.2, "score_None": 0.3, "score_NA": 0.5} if "classes" in schema else {"score": 0.5}
+    table = pd.DataFrame({**scores, "label": ["Mild", "None", "NONE", "NA", "#N/A", ""]})
+    assert read(save("a.csv", table.to_csv()), ("label",), **schema).rows.labels.tolist() == expected
+
+
+def test_negatives_that_were_all_taken_for_no_label_are_told_of(save, caplog):
+    path = save("a.csv", "score,label\n0.9,Mild\n0.1,None\n")
+    assert read(path, ("label",), positive="Mild").rows.labels.tolist() == [1, -1]
+    assert "'None' means no label; if it is a class, name both in `score_classes`" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "fields"),
+    [
+        ("a.csv", "id,label\n7,1\n", {}),
+        ("a.jsonl", '{"id": 7, "label": 1}', {}),
+        ("a.jsonl", '{"id": 7, "truth": [1]}', {"label": "truth[*]"}),
+        ("a.jsonl", '{"id": 7, "label": 1, "kind": "a"}', {"filter": {"kind": "a"}}),
+    ],
+)
+def test_labels_with_no_times_are_refused_with_what_to_do(save, name, content, fields):
+    with pytest.raises(InputError, match=r"no column 'timestamp'.*models.NAME.labels.*the time that it arrived"):
+        list(read_labels(save(name, content), Schema(LabelFields(**fields))).batches())
 
 
 @pytest.mark.parametrize(
