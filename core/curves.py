@@ -36,9 +36,8 @@ def curves(expected: Expectation, scored_class: int = 0) -> Curves | None:
 def best_threshold(expected: Expectation, metric: Metric) -> BestThreshold | None:
     """For a binary model, the highest threshold that maximises a metric of decisions."""
     thresholds, hits, false_alarms = _cuts(expected, 0)
-    if (
-        len(thresholds) and expected.bins[-1] < np.searchsorted(BIN_LOWER_EDGES, 1.0) - 1
-    ):  # flagging nothing may be best
+    can_flag_nothing = len(thresholds) and expected.bins[-1] < np.searchsorted(BIN_LOWER_EDGES, 1.0) - 1
+    if can_flag_nothing:
         thresholds = np.r_[BIN_LOWER_EDGES[expected.bins[-1] + 1], thresholds]
         hits, false_alarms = np.r_[0, hits], np.r_[0, false_alarms]
     confusions = np.array([[false_alarms[-1:] - false_alarms, false_alarms], [hits[-1:] - hits, hits]])

@@ -41,7 +41,7 @@ def points_of(counts: Floats, squares: Floats, settings: SplineSettings) -> Poin
     centres = np.add.reduceat(logits * counts.sum(axis=0), starts) / pooled.sum(axis=0)
     typical = squares.sum(axis=1, keepdims=True) / pooled.sum(axis=1, keepdims=True)
     row_weights = np.divide(squares, pooled, out=typical * np.ones_like(pooled), where=pooled > 0)
-    return Points(centres, pooled, row_weights, limits, span, _knots(logits, ranks, limits, span, settings))
+    return Points(centres, pooled, row_weights, limits, span, _knots(logits, ranks, limits, settings))
 
 
 def _limits(uncertain: Floats, counts: Floats, epsilon: float | None) -> Floats:
@@ -67,7 +67,7 @@ def _ranks(logits: Floats, rows: Floats, span: Floats) -> Floats:
     return (1 - _EVEN_SHARE) * quantiles + _EVEN_SHARE * (np.arcsinh(logits) - low) / (high - low)
 
 
-def _knots(logits: Floats, ranks: Floats, limits: Floats, span: Floats, settings: SplineSettings) -> Floats:
+def _knots(logits: Floats, ranks: Floats, limits: Floats, settings: SplineSettings) -> Floats:
     count = settings.n_knots
     levels = np.linspace(0, 1, count) if settings.endpoint_knots else np.arange(1, count + 1) / (count + 1)
     chosen = logits[np.abs(ranks[:, None] - (ranks[0] + levels * np.ptp(ranks))).argmin(axis=0)]

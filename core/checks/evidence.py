@@ -19,7 +19,6 @@ from core.metrics import Metric, Tally
 AMPLE_ROWS = 2000
 WINDOW_Z = 3.0  # a window is judged anew hundreds of times a day
 _REFERENCE_Z = 1.96  # and the reference is one sample
-_KS_Z = 1.63  # the distance that two samples of one distribution pass 1% of the time, times the root of their rows
 
 
 class Level(NamedTuple):
@@ -80,10 +79,8 @@ class Examiner:
             return None
         if name not in (known := self._baselines.setdefault(reference, {})):
             expected = expect(reference.cells(self._layout))
-            value, spread = (
-                float(self._metrics[name](expected.tally)),
-                spread_of(self._metrics[name], resample(expected)),
-            )
+            value = float(self._metrics[name](expected.tally))
+            spread = spread_of(self._metrics[name], resample(expected))
             if spread is None or not isfinite(value):
                 return None
             known[name] = Level(value, *(_REFERENCE_Z * side for side in spread))
@@ -120,7 +117,7 @@ class Examiner:
     def _score_drift(self, evaluation: Evaluation) -> Evidence | Lacking:
         if evaluation.score_drift is None or evaluation.reference is None:
             return Lacking(CheckState.CANNOT_ESTIMATE, "there is no reference to compare the scores with")
-        doubt = _KS_Z * sqrt(1 / evaluation.predictions + 1 / evaluation.reference.rows)
+        doubt = ks_doubt(evaluation.predictions, evaluation.reference.rows)
         level = Level(evaluation.score_drift, doubt, doubt)
         return Evidence(level, Spread(), evaluation.predictions, evaluation.end_ms, evaluation)
 
@@ -138,6 +135,11 @@ class Examiner:
                 return None
             known[name] = spread
         return known[name]
+
+
+def ks_doubt(rows: int, other_rows: int) -> float:
+    """The Kolmogorov-Smirnov distance that two samples of one distribution pass 1% of the time."""
+    return 1.63 * sqrt(1 / rows + 1 / other_rows)
 
 
 def metric_name(check: Check) -> str:

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from core.evaluation import Evaluation
 from core.times import iso_time
 
+_RENAMED = ("is_firing", "since_ms", "evaluation")
+
 
 class CheckState(StrEnum):
     OK = "ok"
@@ -50,5 +52,5 @@ class Firing(NamedTuple):
     at_ms: int
     has_fired: bool
 
-
-_RENAMED = ("is_firing", "since_ms", "evaluation")
+    def to_json(self) -> dict[str, Any]:
+        return self.reading.to_json() | {"at": iso_time(self.at_ms), "fired": self.has_fired}

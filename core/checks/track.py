@@ -50,9 +50,8 @@ class Limits(Struct, frozen=True):
 
     def hold(self, low: float, high: float) -> bool:
         """Whether `low` is on the right side of the floor, and `high` of the ceiling."""
-        return low >= (-inf if self.floor is None else self.floor) and high <= (
-            inf if self.ceiling is None else self.ceiling
-        )
+        floor, ceiling = -inf if self.floor is None else self.floor, inf if self.ceiling is None else self.ceiling
+        return low >= floor and high <= ceiling
 
     def _doubts(self, check: Check) -> tuple[float, float]:
         """A reference that may have been too high makes the value look too low, and the other way round."""
