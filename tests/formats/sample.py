@@ -69,12 +69,15 @@ def _unowned(entry):
 
 def make(folder):
     table().to_csv(folder / "holdout.csv", index=False)
-    with closing(EmbeddedBroker("scores", "labels")) as broker, closing(Receiver(lambda _: (503, {}))) as refusing:
-        with monitor_in(folder, broker.address, refusing) as monitor:
-            monitor.start()
-            _send(broker.address)
-            monitor.scrape_when(_is_whole, every_s=0.5)
-            assert monitor.stop() == 0
+    with (
+        closing(EmbeddedBroker("scores", "labels")) as broker,
+        closing(Receiver(lambda _: (503, {}))) as refusing,
+        monitor_in(folder, broker.address, refusing) as monitor,
+    ):
+        monitor.start()
+        _send(broker.address)
+        monitor.scrape_when(_is_whole, every_s=0.5)
+        assert monitor.stop() == 0
     with tarfile.open(path_of(FORMAT), "w:xz") as archive:
         for name in "state", "holdout.csv":
             archive.add(folder / name, name, filter=_unowned)
