@@ -19,7 +19,7 @@ def cut_totals(text: IO[bytes], separator: str) -> list[str]:
     heading = re.compile(rf'[ "{mark}]*({_WORDS})[ :"]*{mark}'.encode(), re.IGNORECASE)
     titles = [found[1].decode() if (found := heading.match(line)) else "" for line in lines]
     uses, cut = Counter(titles), list[str]()
-    while lines and ((titles[-1] and uses[titles[-1]] == 1) or not lines[-1].strip(f' "\n{separator}'.encode())):
+    while lines and ((titles[-1] and uses[titles[-1]] == 1) or not lines[-1].strip(f" \n{separator}".encode())):
         lines.pop()
         cut.insert(0, titles.pop())
     text.seek(text.truncate(start + sum(map(len, lines))))

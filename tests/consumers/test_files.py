@@ -52,6 +52,7 @@ SAVED = {
     "unmarked.csv": CSV.encode("utf-16-le"),
     "total.csv": f"{CSV}Total,0.5,1\n".encode(),
     "totals.csv": (TABLE.to_csv(sep=";", decimal=",") + ';;;\n;"Summe:";1,25;1\nAverage;;0,625;0,5\n;;;\n').encode(),
+    "note.csv": TABLE.assign(note="ends in a line break\n").to_csv().encode(),
     "mac.csv": CSV.replace("\n", "\r").encode(),
     "mixed.csv": CSV.replace("\n", "\r\n", 1).replace("0\n", "0\r").encode(),
     "empty-rows.csv": ("\n" + CSV.replace("\n", "\n,,\n \n\n")).encode(),
