@@ -113,6 +113,8 @@ def categories(column: pa.Array) -> Categories:
 
 
 def as_text(column: pa.Array) -> pa.Array:
+    if pa.types.is_float32(column.type):  # through text, so that 1.1 gains no digits
+        column = column.cast(pa.string()).cast(pa.float64())
     if pa.types.is_floating(column.type):  # whole numbers that pandas made floats read as they were written
         return pa.array([None if v is None else _text_of(v) for v in column.to_pylist()], pa.string())
     return column.cast(pa.string())

@@ -2,10 +2,12 @@
 
 import json
 
+import pyarrow as pa
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from consumers import values
 from consumers.decoding.topic import Reader, TopicDecoder
 from consumers.records import Reason
 from consumers.registry.client import Registry
@@ -208,3 +210,7 @@ def test_bytes_that_are_not_utf8_reject_a_message_only_outside_its_features():
     result = TopicDecoder([reader], Registry(None)).decode(batch(*messages), FAR_MS)[reader]
     assert result.checked.rows.features[0].texts.present() == ["K\ufffdln"]
     assert [reason for reason, _ in faults(result)] == ["malformed"] * 2
+
+
+def test_a_name_that_is_a_narrow_float_reads_as_it_was_written():
+    assert values.categories(pa.array([1.1, 2, None], pa.float32())).names == ["1.1", "2", ""]
