@@ -6,7 +6,8 @@ from functools import lru_cache
 from core.errors import InputError
 
 LONG_AGO_MS = -(2**62)  # before any real time, with room left in 64 bits for sums
-_UNIT_MS = {"w": 604_800_000, "d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000}
+HOUR_MS, DAY_MS = 3_600_000, 86_400_000
+_UNIT_MS = {"w": 7 * DAY_MS, "d": DAY_MS, "h": HOUR_MS, "m": 60_000, "s": 1000}
 
 
 @lru_cache
