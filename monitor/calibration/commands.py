@@ -88,7 +88,7 @@ def calibrate_file(
     """Fit each model version in the file, and yield the lines to print. Nothing is written unless all can be fitted."""
     model = selection.config.model_named(selection.model)[1]
     schema = schema_of(model if positive is None else replace(model, positive=positive), path)
-    references = read_reference(path, schema, selection.version)
+    references = read_reference(path, schema, selection.version, model.labels.label)
     targets = [None if dry_run else selection.destination(reference.version) for reference in references]
     fits = [_fit(reference.rows, schema, settings) for reference in references]
     for reference, target, calibrator in zip(references, targets, fits, strict=True):

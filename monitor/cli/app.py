@@ -26,6 +26,21 @@ app = typer.Typer(
 )
 
 
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print("cbpe-monitor", version("cbpe-monitor"))
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    _: Annotated[bool, Option("--version", callback=_show_version, is_eager=True, help="Show the release.")] = False,
+) -> None:
+    pass
+
+
 @app.command()
 def demo(
     listen: options.Listen = None,
@@ -51,9 +66,9 @@ def demo(
 @app.command()
 def run(
     context: Context,
-    config: Annotated[Path | None, Argument(help="A TOML file. For one model, the options can stand in.")] = None,
-    brokers: Annotated[str | None, Option(metavar="HOST:PORT", help="Kafka's bootstrap servers.")] = None,
-    topic: Annotated[str | None, Option(help="The topic of predictions.")] = None,
+    config: options.File = None,
+    brokers: options.Brokers = None,
+    topic: options.Topic = None,
     reference: options.Reference = None,
     assume_calibrated: options.AssumeCalibrated = False,
     model: Annotated[str | None, Option(help="The model's name; the topic's if unset.")] = None,
@@ -64,7 +79,7 @@ def run(
     windows: options.Windows = None,
     segments: options.Segments = None,
     features: options.Features = None,
-    labels_topic: Annotated[str | None, Option(help="The topic of labels.")] = None,
+    labels_topic: options.LabelsTopic = None,
     sampling: options.Sampling = None,
     maturity: options.Maturity = None,
     positives_only: options.PositivesOnly = False,
@@ -77,18 +92,9 @@ def run(
     ] = None,
 ) -> None:
     """Consume predictions from Kafka and serve estimated performance on /metrics."""
-    stop, flags = stop_on_signals(), options.model_settings(context.params)
+    stop = stop_on_signals()
     settings = options.given(listen=listen, state=state and str(state.absolute()), standby=standby)
-    if config is not None:
-        if flags or model or brokers:
-            raise InputError(
-                f"with {config}, only --listen, --state, --standby and --only may be given; set the rest in the file"
-            )
-        loaded = load_config(config, settings)
-    elif brokers and topic:
-        loaded = build_config({"kafka": {"bootstrap.servers": brokers}, "models": {model or topic: flags}} | settings)
-    else:
-        raise InputError("give a configuration file, or --brokers and --topic")
+    loaded = options.configuration(config, context.params, ["--listen", "--state", "--standby", "--only"], **settings)
     from monitor.running.service import Service
 
     Service(loaded.only(only) if only else loaded, config and config.absolute()).run(stop)
@@ -149,8 +155,6 @@ def replay(
     alone = {"windows": ["1h"], "predictions": flags.get("predictions", {})}  # a preset fills in settings on loading
     loaded = load_config(config) if config else build_config({"models": {model or predictions.stem: alone}})
     name, chosen = loaded.model_named(model)
-    if ignore_own_labels or labels:  # beside a labels file, such a column would be known before it arrived
-        flags["predictions"] = flags.get("predictions", {}) | {"label": ""}
     chosen = chosen.with_settings(flags)
     inputs = [Path(each).resolve() for each in (predictions, labels, chosen.reference, config) if each]
     for flag, path in {"--output": output, "--report": report}.items():
@@ -161,9 +165,9 @@ def replay(
     from monitor.replay.terminal import show_replay
 
     store = CalibratorStore(loaded.calibrator_location) if config else None
-    show_replay(
-        Replay(name, chosen, predictions, labels, every, store, ["--config", str(config)], curves), output, report
-    )
+    store_flags = ["--config", str(config)]
+    replayed = Replay(name, chosen, predictions, labels, every, store, store_flags, curves, ignore_own_labels)
+    show_replay(replayed, output, report)
 
 
 @app.command()

@@ -1,21 +1,18 @@
 """The `check` command. It imports its work when it runs, so that --help and a bad configuration are quick."""
 
 import logging
-from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Context, Exit, Option
+from typer import Context, Exit, Option
 
-from core.errors import InputError
 from monitor.cli import options
-from monitor.config import build_config, load_config
 
 
 def check(
     context: Context,
-    config: Annotated[Path | None, Argument(help="A TOML file. For one model, the options can stand in.")] = None,
-    brokers: Annotated[str | None, Option(metavar="HOST:PORT", help="Kafka's bootstrap servers.")] = None,
-    topic: Annotated[str | None, Option(help="The topic of predictions.")] = None,
+    config: options.File = None,
+    brokers: options.Brokers = None,
+    topic: options.Topic = None,
     reference: options.Reference = None,
     assume_calibrated: options.AssumeCalibrated = False,
     model: Annotated[str | None, Option(help="Only this one of the file's models; or its name.")] = None,
@@ -26,7 +23,7 @@ def check(
     windows: options.Windows = None,
     segments: options.Segments = None,
     features: options.Features = None,
-    labels_topic: Annotated[str | None, Option(help="The topic of labels.")] = None,
+    labels_topic: options.LabelsTopic = None,
     sampling: options.Sampling = None,
     maturity: options.Maturity = None,
     positives_only: options.PositivesOnly = False,
@@ -39,20 +36,14 @@ def check(
 
     Exits with 0 if `run` would work, 1 if it finds a problem, and 2 for a bad configuration.
     """
-    flags = options.model_settings(context.params)
-    if config and (flags or brokers):
-        raise InputError(
-            f"with {config}, only --model, --records, --search and --seconds may be given; set the rest in the file"
-        )
-    if not (config or (brokers and topic)):
-        raise InputError("give a configuration file, or --brokers and --topic")
-    document = {} if config else {"kafka": {"bootstrap.servers": brokers}, "models": {model or topic: flags}}
-    loaded = load_config(config) if config else build_config(document)
+    loaded = options.configuration(config, context.params, ["--model", "--records", "--search", "--seconds"])
     loaded = loaded.only([model]) if model else loaded
     from monitor.dry_run.command import dry_run
     from monitor.dry_run.sampling import Limits
 
     logging.getLogger("consumers").setLevel(logging.ERROR)  # the report says it all, in a dry run's terms
     logging.getLogger("monitor").setLevel(logging.WARNING)
-    if not dry_run(loaded, Limits(records, search, seconds), document):
+    if not dry_run(
+        loaded, Limits(records, search, seconds), {} if config else options.in_place_of_file(context.params)
+    ):
         raise Exit(1)

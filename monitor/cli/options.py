@@ -1,13 +1,18 @@
-"""The options that stand for a model's settings, which `run` and `replay` share."""
+"""The options that stand for a model's settings, which `run`, `check` and `replay` share."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
-from monitor.config import DEFAULT_LISTEN
+from core.errors import InputError
+from monitor.config import DEFAULT_LISTEN, Config, build_config, load_config
 
+File = Annotated[Path | None, Argument(help="A TOML file. For one model, the options can stand in.")]
+Brokers = Annotated[str | None, Option(metavar="HOST:PORT", help="Kafka's bootstrap servers.")]
+Topic = Annotated[str | None, Option(help="The topic of predictions.")]
+LabelsTopic = Annotated[str | None, Option(help="The topic of labels.")]
 Listen = Annotated[str | None, Option(metavar="HOST:PORT", help=f"Where to serve /metrics; {DEFAULT_LISTEN} if unset.")]
 Reference = Annotated[Path | None, Option(help="Scores and labels from a hold-out set.")]
 AssumeCalibrated = Annotated[bool, Option("--assume-calibrated", help="Take the scores as true probabilities.")]
@@ -24,6 +29,24 @@ Sampling = Annotated[
 ]
 Maturity = Annotated[str | None, Option("--label-maturity", help="The age by which all labels that will come have.")]
 PositivesOnly = Annotated[bool, Option("--positives-only", help="No label by maturity means negative.")]
+
+
+def configuration(file: Path | None, parameters: Mapping[str, Any], allowed: list[str], **settings: Any) -> Config:
+    """From the file, or else from the options. `allowed` names those that may go with a file."""
+    if file is None:
+        return build_config(in_place_of_file(parameters) | settings)
+    if model_settings(parameters) or parameters["brokers"] or (parameters["model"] and "--model" not in allowed):
+        listed = f"{', '.join(allowed[:-1])} and {allowed[-1]}"
+        raise InputError(f"with {file}, only {listed} may be given; set the rest in the file")
+    return load_config(file, settings)
+
+
+def in_place_of_file(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """What a file for this one model would say."""
+    if not (parameters["brokers"] and parameters["topic"]):
+        raise InputError("give a configuration file, or --brokers and --topic")
+    models = {parameters["model"] or parameters["topic"]: model_settings(parameters)}
+    return {"kafka": {"bootstrap.servers": parameters["brokers"]}, "models": models}
 
 
 def model_settings(parameters: Mapping[str, Any]) -> dict[str, Any]:

@@ -74,7 +74,8 @@ def check_labels(draft: Draft, probe: Probe, decoded: Decoded[Any], report: Repo
         tell_decoded(draft, LABELS, probe, found, report, _SUGGESTED)
     elif failure and not draft.undecided:
         report.say(
-            f"No preset or path gives a label. Fields seen: {listed(few.paths(draft.model.labels), 20) or 'none'}"
+            "No preset or path gives a label; if labels are words, set `positive` or `classes`. "
+            f"Fields seen: {listed(few.paths(draft.model.labels), 20) or 'none'}"
         )
     if (positive := draft.schema.positive) and (values := found.checked.rows.values).max(initial=-1) == 0:
         seen = listed(dict.fromkeys(taken.texts(draft.model.labels, draft.model.labels.label)))

@@ -50,6 +50,7 @@ class Replay:
         store: CalibratorStore | None = None,
         store_flags: list[str] | None = None,
         with_curves: bool = False,
+        ignores_own_labels: bool = False,
     ) -> None:
         self._lengths_ms = {window: duration_ms(window) for window in model.windows}
         self._every_ms = duration_ms(every) if every else min(self._lengths_ms.values())
@@ -63,6 +64,7 @@ class Replay:
         self.model = MonitoredModel(name, model, schema, spans, self._supply, labels_path is not None, period_ms)
         self.model.assessor.questions = replace(self.model.assessor.questions, with_curves=with_curves)
         self.model.watch.step_ms = self._every_ms
+        self._ignores_own_labels = ignores_own_labels
         self.backtest = Backtest()
         self.latest: dict[tuple[str, str], Evaluation] = {}  # by version and window, with what each was made from
         self.firings: list[Firing] = []
@@ -102,6 +104,8 @@ class Replay:
 
     def _read_predictions(self, on_progress: Progress) -> None:
         schema = self.model.schema if self._labels_path else without(self.model.schema, "id")
+        if self._labels_path or self._ignores_own_labels:  # beside a labels file, they would be known before they came
+            schema = without(schema, "label")
         found, absent = read_rows(self._path, schema, ("timestamp", "weight", "id")), set(schema.features)
         for rows in found.batches(on_progress, self.model.engine.add_rejects):
             self._recording.add_rows(rows)

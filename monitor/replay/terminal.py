@@ -19,8 +19,7 @@ from core.labels.diagnosis import Diagnosis, LabelStatus
 from core.metrics import HEADLINE
 from core.times import iso_time
 from monitor.calibration.store import describe
-from monitor.output import plain_table, replacing
-from monitor.page.report import Report
+from monitor.output import plain_table, printable, replacing
 from monitor.replay.driver import Replay
 
 _MOST_SHOWN, _MOST_EXPLAINED = 100, 5
@@ -33,7 +32,10 @@ def show_replay(replay: Replay, output: Path | None, report: Path | None = None)
     progress = Progress(console=errors, transient=True, disable=not errors.is_terminal)
     with ExitStack() as stack:
         file, page_file = (path and _writing(path, stack) for path in (output, report))
-        page = Report()
+        if page_file:
+            from monitor.page.report import Report  # it brings in the whole live monitor
+
+            page = Report()
         stack.enter_context(progress)
         reading = progress.add_task("Reading", total=None)
         replay.read(lambda records: progress.advance(reading, records))
@@ -74,10 +76,10 @@ def _show_firings(firings: Sequence[Firing], console: Console) -> None:
     print(f"\nChecks would have fired {sum(each.has_fired for each in firings):,} times{last}.")
     columns = {
         "at (UTC)": [_time(each.at_ms) for each in shown],
-        "version": [repr(each.reading.version)[1:-1] for each in shown],
-        "check": [repr(each.reading.check)[1:-1] for each in shown],
+        "version": [printable(each.reading.version) for each in shown],
+        "check": [printable(each.reading.check) for each in shown],
         "change": ["fired" if each.has_fired else "cleared" for each in shown],
-        "why": [repr(each.reading.reason)[1:-1] for each in shown],
+        "why": [printable(each.reading.reason) for each in shown],
     }
     console.print(plain_table(columns))
 
@@ -88,7 +90,7 @@ def _show_causes(replay: Replay) -> None:
         if (found := reading.evaluation and explain(reading.evaluation, [reading])) and found.causes:
             print(f"\nWhy {reading.check!r} fired at {_time(at_ms)}:")
             for cause in found.causes_json():
-                print(f"  {repr(cause['reason'])[1:-1]}")
+                print(f"  {printable(cause['reason'])}")
 
 
 def _show_labels(replay: Replay, diagnosis: Diagnosis, console: Console) -> None:
@@ -124,7 +126,7 @@ def _backtest_columns(results: Sequence[Result]) -> dict[str, list[str]]:
 def _evaluation_columns(evaluations: Sequence[Evaluation]) -> dict[str, list[str]]:
     return {
         "end (UTC)": [_time(each.end_ms) for each in evaluations],
-        "version": [repr(each.series.version)[1:-1] for each in evaluations],
+        "version": [printable(each.series.version) for each in evaluations],
         "window": [each.window for each in evaluations],
         "rows": [f"{each.predictions:,}" for each in evaluations],
         **{name: [_band(each.findings.estimated.get(name)) for each in evaluations] for name in HEADLINE},

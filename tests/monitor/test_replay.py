@@ -166,3 +166,10 @@ def test_local_times_with_their_zone_are_the_same_moments(replay):
     local = PREDICTIONS.timestamp.dt.tz_convert("America/New_York").dt.strftime("%m/%d/%Y %I:%M %p")
     in_new_york = replay("--assume-calibrated --timezone America/New_York", PREDICTIONS.assign(timestamp=local))
     assert in_new_york == replay("--assume-calibrated")
+
+
+@pytest.mark.parametrize(("table", "options"), [("labels", ""), ("predictions", "--ignore-own-labels")])
+def test_a_references_label_column_may_be_named_as_either_topics(replay, table, options):
+    REFERENCE.rename(columns={"label": "truth"}).to_csv("named.csv")
+    Path("monitor.toml").write_text(f'[models.fraud]\nreference = "named.csv"\n{table}.label = "truth"')
+    assert replay(f"--config monitor.toml --window 1h {options}") == replay("--reference reference.csv")
