@@ -22,6 +22,8 @@ from monitor.arrays import (
     weights_of,
 )
 
+_ROWS_AT_ONCE = 32_768  # so that the working arrays stay in the processor's cache
+
 
 class SplineCalibrator(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Turns a classifier's scores into probabilities with a cubic spline (Lucena, arXiv:1809.07751).
@@ -113,9 +115,9 @@ class SplineCalibrator(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         """One column for each of `classes_`."""
         check_is_fitted(self)
         require_class_order(scores, self.classes_)
-        calibrated = self.calibrator_.calibrate(
-            scored_columns(as_columns(probabilities_of(scores)), len(self.classes_))
-        )
+        columns = scored_columns(as_columns(probabilities_of(scores)), len(self.classes_))
+        parts = np.array_split(columns, 1 + len(columns) // _ROWS_AT_ONCE)
+        calibrated = np.concatenate([self.calibrator_.calibrate(part) for part in parts])
         return np.hstack([1 - calibrated, calibrated]) if len(self.classes_) == 2 else calibrated
 
     def predict(self, scores: ArrayLike) -> NDArray[Any]:
@@ -136,7 +138,10 @@ class SplineCalibrator(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
             raise InputError(f"positive={self.positive!r} is not among the labels {classes}")
         if columns > 1:
             if self.positive is not None and classes[1:] != [self.positive]:
-                raise InputError(f"the score columns are taken to be {classes}: reorder with classes, not positive")
+                raise InputError(
+                    f"the score columns are taken to be {classes}, and of two the second is positive; "
+                    f"give only the column of {self.positive!r}, or say the columns' order with classes="
+                )
             return classes
         if self.positive is None and set(classes) != {0, 1}:
             raise InputError(f"say which of the labels {classes} the score is the probability of, with positive=")

@@ -83,7 +83,12 @@ class FrameTable:
 
     def copy(self, rows: Ints, replaced: Mapping[int, NativeColumn]) -> Any:
         frame = nw.maybe_reset_index(self._frame[rows, :])  # pipelines that join by index need it unique
-        return (frame.with_columns(*replaced.values()) if replaced else frame).to_native()
+        if not frame.implementation.is_pandas():
+            return (frame.with_columns(*replaced.values()) if replaced else frame).to_native()
+        native = frame.to_native()  # `with_columns` would take it apart and rebuild it, a column at a time
+        for position, column in replaced.items():
+            native.isetitem(position, column.to_native().set_axis(native.index))
+        return native
 
 
 def table_of(data: Any, columns: Sequence[Hashable]) -> Table:
