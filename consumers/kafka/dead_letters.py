@@ -143,7 +143,7 @@ class DeadLetters:
 
     def _produce(self, number: int, letter: Letter) -> None:
         try:
-            self._producer.produce(self.topic, **letter, on_delivery=partial(self._settle, number))
+            self._producer.produce(self.topic, **letter, on_delivery=partial(self._settle, number))  # type: ignore[arg-type]
         except KafkaException as error:
             self._settle(number, error.args[0])
 

@@ -2,8 +2,10 @@
 
 import zlib
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import ceil
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from core.labels.join import Index, Keys, Labels, context, is_in_time, label_con
 from core.rows import NO_ID, UNKNOWN, Rows
 
 NEW = -1  # the place of a row that is not stored yet
+_MOST_SHARED_AT_ONCE = 400_000  # the long way takes about 200 bytes for each
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,12 +87,13 @@ class Rejoined:
     changes: Relabelled  # for the engine
     counts: Counter[str]
 
-    def __add__(self, other: "Rejoined") -> "Rejoined":
-        return Rejoined(
-            Held.joined([self.predictions, other.predictions]),
-            HeldLabels.joined([self.labels, other.labels]),
-            Relabelled.joined([self.changes, other.changes]),
-            self.counts + other.counts,
+    @classmethod
+    def joined(cls, parts: Sequence["Rejoined"]) -> "Rejoined":
+        return cls(
+            Held.joined([part.predictions for part in parts]),
+            HeldLabels.joined([part.labels for part in parts]),
+            Relabelled.joined([part.changes for part in parts]),
+            sum((part.counts for part in parts), Counter()),
         )
 
 
@@ -101,9 +105,17 @@ def rejoin(held: Held, labels: HeldLabels, horizon_ms: int) -> Rejoined:
     found, has_matched = held.labels.copy(), np.zeros(len(labels), bool)
     found[rows], has_matched[of_rows] = labels.values[of_rows], True
     plain = _outcome(held, found, labels, has_matched, ~is_shared, ~is_label_shared)
-    if not (is_shared.any() or is_label_shared.any()):
-        return plain
-    return plain + _rejoin_shared(held[is_shared], labels[is_label_shared], horizon_ms)
+    lots = ceil((np.count_nonzero(is_shared) + np.count_nonzero(is_label_shared)) / _MOST_SHARED_AT_ONCE)
+    by_lot = zip(_lots(held.ids, is_shared, lots), _lots(labels.ids, is_label_shared, lots), strict=True)
+    shared = [_rejoin_shared(held[own], labels[theirs], horizon_ms) for own, theirs in by_lot]
+    return Rejoined.joined([plain, *shared]) if shared else plain
+
+
+def _lots(ids: Ints, is_wanted: Mask, count: int) -> Iterator[Ints]:
+    """The wanted rows, parted so that each id stays together."""
+    rows = np.flatnonzero(is_wanted)
+    lot_of_row = ids[rows] % max(count, 1)
+    return (rows[lot_of_row == lot] for lot in range(count))
 
 
 def _rejoin_shared(held: Held, given: HeldLabels, horizon_ms: int) -> Rejoined:

@@ -139,17 +139,15 @@ class HeldStore:
         return Held(columns["time_ms"], series, bins, columns["predicted"], columns.get("weight"), *rest)
 
     def _write(self, table: str, columns: _Columns, places: Ints, changing: str) -> None:
-        is_new = places == NEW
-        if not is_new.all():
-            changes = {"place": places[~is_new], "value": columns[changing][~is_new]}
-            self._with(changes, f"update {table} set {changing} = value from given where {table}.rowid = place")
-        if is_new.any():
-            new = {name: column[is_new] for name, column in columns.items()}
-            self._with(new, f"insert into {table} by name from given")
-            self.sizes[table] += int(is_new.sum())
-
-    def _with(self, columns: _Columns, statement: str) -> None:
-        self._database.register("given", pa.table(columns)).execute(statement).unregister("given")
+        new = int(np.count_nonzero(places == NEW))
+        database = self._database.register("given", pa.table(columns | {"place": places}))
+        if new < len(places):
+            changes = f"(select place, {changing} as value from given where place != {NEW})"
+            database.execute(f"update {table} set {changing} = value from {changes} where {table}.rowid = place")
+        if new:
+            database.execute(f"insert into {table} by name select * exclude place from given where place = {NEW}")
+        database.unregister("given")
+        self.sizes[table] += new
 
 
 def table_names(key: str) -> tuple[str, str]:

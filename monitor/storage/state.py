@@ -15,6 +15,7 @@ import duckdb
 import pyarrow as pa
 
 from core.errors import InputError
+from monitor.storage import tally
 
 log = logging.getLogger(__name__)
 
@@ -22,11 +23,9 @@ FORMAT = 1
 FILE = "state.duckdb"
 RAW = "using compression uncompressed"  # for hashes and packed bytes, on which trying would only cost time
 WAY_FORWARD = "It is left as it is: put a backup in its place, or move it away to start afresh from the topics"
-_LOG = f"{FILE}.wal"
-_TALLY = f"{FILE}.tally"  # of commits, kept apart: DuckDB takes a log that is missing or cut short for a crash
 _SETTINGS = {
     "threads": "1",
-    "memory_limit": "192MB",
+    "memory_limit": "128MB",
     "autoinstall_known_extensions": "false",
     "storage_compatibility_version": "v2.0.0",  # or a later DuckDB would make files that an earlier one cannot open
 }
@@ -95,7 +94,7 @@ class State:
             log.info("the state is being written again")
         self._committed |= self._written
         self._commits, self._written, self.fault, self._has_committed = self._commits + 1, {}, None, True
-        _write_tally(self.folder, self._commits)
+        tally.write(self.folder, self._commits)
         return done[0]
 
     def write(self, parts_by_key: Mapping[str, Parts]) -> None:
@@ -157,7 +156,7 @@ class State:
         with ExitStack() as if_refused:
             if_refused.callback(self.database.close)
             _check_format(self.folder, self.database.execute("select version from format").fetchall()[0][0])
-            _check_tally(self.folder, commits := self.database.execute("select commits from format").fetchall()[0][0])
+            tally.check(self.folder, commits := self.database.execute("select commits from format").fetchall()[0][0])
             if_refused.pop_all()
         return int(commits)
 
@@ -177,7 +176,7 @@ def _make_if_missing(folder: Path) -> None:
         fcntl.flock(handle, fcntl.LOCK_EX)
         if (folder / FILE).exists():
             return
-        if left := [name for name in (_LOG, _TALLY) if (folder / name).exists()]:
+        if left := [name for name in (f"{FILE}.wal", tally.FILE) if (folder / name).exists()]:
             raise InputError(f"the state in {folder} has {left[0]}, but no {FILE}. {WAY_FORWARD}")
         remove_database(draft := folder / f"{FILE}.new")
         with duckdb.connect(draft, config={**_SETTINGS}) as database:
@@ -197,29 +196,13 @@ def _check_format(folder: Path, found: int) -> None:
         raise InputError(f"{said}. Upgrade cbpe-monitor to go on with it. {WAY_FORWARD}")
 
 
-def _write_tally(folder: Path, commits: int) -> None:
-    """In place, and after the commit: a crash or a full disk may leave it behind, but never ahead."""
-    path = folder / _TALLY
-    with suppress(OSError), path.open("r+b" if path.exists() else "wb") as file:
-        file.write(commits.to_bytes(8, "little"))
-
-
-def _check_tally(folder: Path, commits: int) -> None:
-    path = folder / _TALLY
-    if path.exists() and (made := int.from_bytes(path.read_bytes(), "little")) > commits:
-        raise InputError(
-            f"the state in {folder} has only {commits:,} of its {made:,} commits, as {_LOG} is missing or cut short. "
-            f"Put that back, or delete {_TALLY} to go on from the older commit: Kafka's records are then read again "
-            "if it still has them, and an incident may trigger again"
-        )
-
-
 def remove_database(path: Path) -> None:
     for each in path, path.with_name(f"{path.name}.wal"):
         each.unlink(missing_ok=True)
 
 
 def _pieces(data: bytes) -> Iterator[bytes]:
+    """Copies, as pyarrow never lets go of a memoryview."""
     return (data[start : start + _PIECE_BYTES] for start in range(0, len(data) or 1, _PIECE_BYTES))
 
 

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from contextlib import closing
 from itertools import pairwise
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from core.cells import NEGATIVE, POSITIVE, UNLABELLED, Layout, coarsened
 from core.engine import Engine, Relabelled
 from core.labels.join import Labels
 from core.labels.ledger import LabelTime
-from core.labels.rejoin import keys_of, own_labels
+from core.labels.rejoin import Held, HeldLabels, keys_of, own_labels, rejoin
 from core.labels.settings import LabelPolicy
 from core.labels.timeline import timeline
 from core.plan import Plan
@@ -173,7 +174,7 @@ def draw_events(rng, count=120):
     def time():
         return int(rng.choice([0, 1, 2, 3, 24, 25, 26, 49, 50, 100])) * HOUR + int(rng.integers(2))
 
-    ids, distinct = int(rng.choice([4, 15, 40])), {}
+    ids, distinct = int(rng.choice([4, 15, 40, 120])), {}
     for _ in range(count // 2):
         key = int(rng.integers(ids)), time(), str(rng.choice(["a", "b", "c"]))
         distinct[key] = Prediction(*key, rng.integers(1, 100) / 100, int(rng.choice([UNKNOWN] * 6 + [0, 1])))
@@ -203,6 +204,21 @@ def test_the_live_join_gives_the_counts_of_a_batch_join(tmp_path_factory, rng, h
 def test_replays_timeline_gives_the_counts_of_a_batch_join(rng, horizon):
     events = draw_events(rng)
     assert counts_in(through_timeline(events, horizon)) == expected_counts(batch_join(events, horizon))
+
+
+@given(RNGS)
+def test_shared_ids_may_be_joined_in_lots(rng):
+    events, engine = draw_events(rng), new_engine(DAY)
+    rows, labels = as_rows(only(Prediction, events)), HeldLabels.of(as_labels(only(Label, events)))
+    with patch("core.labels.rejoin._MOST_SHARED_AT_ONCE", 10):
+        engine.relabel(rejoin(Held.of(rows, engine.add(rows)), labels, DAY).changes)
+    engine.advance(END, LabelTime(0))
+    assert counts_in(engine) == expected_counts(batch_join(events, DAY))
+
+
+def test_ids_that_differ_only_in_their_top_bits_are_no_pair(live):
+    live.commit([Prediction(1, 0), Label(1 - 2**63, 5, 1), Prediction(2, 0), Label(2, 5, 0)])
+    assert outcomes(live.engine) == [1, 1, 0]
 
 
 def test_no_change_takes_effect_before_its_label_or_its_prediction():
