@@ -160,8 +160,9 @@ class Trial:
         origins = Counter((each["cbpe.topic"], each["cbpe.partition"], each["cbpe.offset"]) for each in headers)
         due, repeats = self._traffic.rejected.total() + self._traffic.bad_labels, origins.total() - len(origins)
         print(f"  {len(origins):,} of {due:,} dead letters, and {repeats:,} repeats")
-        if arm.name == "with workers":  # a monitor may repeat letters, and gives them up in a long outage
-            assert (len(origins), repeats) == (due, 0)
+        assert len(origins) == due
+        if arm.name == "with workers":  # a monitor may repeat letters
+            assert repeats == 0
             self._check_batches()
 
     def _check_batches(self):
