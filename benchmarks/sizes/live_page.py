@@ -13,7 +13,7 @@ def cost_of_page(monitor: Monitor, place: str, drawn: str) -> Cost:
     with chromium() as browser:
         page = (tab := Tab(browser, origin := f"http://{monitor.address}")).page
         (tools := page.context.new_cdp_session(page)).send("Performance.enable")
-        loading_s, _ = timed(page.goto, f"{origin}/#{place}")
+        loading_s, _ = timed(page.goto, f"{origin}/#{place}", wait_until="commit")
         drawing_s, _ = timed(page.wait_for_selector, drawn, state="attached")
         used = {each["name"]: each["value"] for each in tools.send("Performance.getMetrics")["metrics"]}
     if tab.faults:

@@ -22,7 +22,7 @@ from tests.harness.monitor import Monitor, Scrape
 
 MODEL, WINDOWS = "checkout", ["10m", "2h", "12h"]
 _AT_ONCE = 100_000
-_PATIENCE_S, _PAUSES_PER_SCRAPE = 300, 5
+_PATIENCE_S, _PAUSES_PER_SCRAPE = 300, 10
 
 
 @cache

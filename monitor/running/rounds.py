@@ -45,8 +45,9 @@ class _Shown:
         board.refresh(time.monotonic() + budget_s, is_in_backlog=is_busy and live.pace.is_catching_up)
         has_fired = live.judge(board.of_versions, board.shows_old)
         self._take_notes()
-        live.is_resting = board.is_current and not (was_waiting or has_fired or live.partitions_to_wait())
-        self._rest, self.turned_s = Rest(live) if live.is_resting else None, time.monotonic()
+        is_settled = board.is_current and not (was_waiting or has_fired or live.partitions_to_wait())
+        self._rest, self.turned_s = Rest(live) if is_settled else None, time.monotonic()
+        live.is_resting = self._rest is not None and not self._rest.is_over()
 
     def _take_notes(self) -> None:
         live = self.live

@@ -34,7 +34,7 @@ from monitor.web.server import serving
 log = logging.getLogger(__name__)
 
 _TICK_S = 0.5
-_QUICK_TICK_S = 0.1  # a new version needs three: for the store, for its study and for its gauges
+_QUICK_TICK_S = 0.1  # a new version needs up to three: for the store, for its study and for its gauges
 _IDLE_REFRESH_S = 0.9  # while every model rests, every other tick only keeps time
 _BUSY_TICK_S = 1.0  # while records are waiting, reading comes first
 _COMMIT_PATIENCE_S = 0.1  # so that, with time to spare, counters and gauges show the same records
@@ -129,12 +129,13 @@ class Service:
 
     def _is_tick_due(self) -> bool:
         """However long ticks take, a backlog is read for some time between them."""
-        now_s = time.monotonic()
+        since_start_s, since_end_s = time.monotonic() - self._ticked_s, time.monotonic() - self._reading_since_s
         if self._rounds.awaits_first_study:
-            return now_s - self._reading_since_s >= _QUICK_TICK_S
-        if self._is_busy:
-            return now_s - self._ticked_s >= _BUSY_TICK_S and now_s - self._reading_since_s >= _TICK_S
-        return now_s - self._ticked_s >= _TICK_S
+            return since_end_s >= _QUICK_TICK_S
+        if not self._is_busy:
+            return since_start_s >= _TICK_S
+        # Fast traffic fills every poll, even of a reader that keeps up.
+        return since_end_s >= _TICK_S and (since_start_s >= _BUSY_TICK_S or not any(self._intake.source.lag().values()))
 
     def _tick(self) -> None:
         source, now_s = self._intake.source, time.monotonic()
