@@ -11,11 +11,12 @@ from core.checks.reading import Reading
 from core.evaluation import Evaluation
 from core.times import iso_time
 from monitor.history.api import firings_document, history_document
+from monitor.history.selection import Query
 from monitor.page.detail import detail
 from monitor.page.overview import overview
 from monitor.page.timeline import Timeline, incidents
 from monitor.running.snapshot import Snapshot
-from monitor.web.messages import Query, Refusal, parameters
+from monitor.web.messages import Refusal, parameters
 
 _SERIES = "model", "version", "window"
 _RECENT = 300  # evaluations, where no time is given

@@ -10,40 +10,14 @@ from functools import lru_cache
 from weakref import WeakKeyDictionary
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
-from prometheus_client.utils import floatToGoString
 
 from core.evaluation import Evaluation
-from core.metrics import metrics_for
-from monitor.running.health import HELP, Sample
+from monitor.running.health import Sample
+from monitor.web.families import BOUNDS, heading
 
 _MOST_CLASSES_IN_CONFUSION = 20
 _MOST_LABEL_SETS = 100_000
 _ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", '"': r"\""})
-_BOUNDS = {"": "Estimated {}.", "_lower": "Lower 95% bound of the {}.", "_upper": "Upper 95% bound of the {}."}
-_METRICS = metrics_for(2, [[0, 0], [0, 0]])
-_HELP = {
-    "window_predictions": "Predictions in the window.",
-    "status": "Always 1. The status label says whether there is an estimate, or why not.",
-    "estimated_confusion": "Expected number of predictions of each actual and predicted class.",
-    "best_threshold": "The threshold that is expected to maximise this metric.",
-    "best_threshold_value": "The metric's expected value at that threshold.",
-    "score_drift": "Kolmogorov-Smirnov distance between the window's scores and the reference's.",
-    "concept_drift": "Whether recent labels show that the chance of a label, given its score, has changed.",
-    "labelled_ratio": "Share of the window's predictions that have a label.",
-    "realized_end_timestamp_seconds": "The end of the window that the realized gauges describe.",
-    "realized_labelled_ratio": "Share of that window's predictions that have a label.",
-    "calibration_error": "Mean gap between calibrated score and outcome in that window, by decile.",
-    "estimate_gap": "The metric that the calibrator then in force expected of that window, less the realized one.",
-    "feature_drift": "Jensen-Shannon distance between the feature's values in the window and in the reference.",
-    "feature_missing_ratio": "Share of the window's predictions that lack the feature.",
-    "feature_unseen_ratio": "Share whose value is a text that the reference lacks, or a number outside its range.",
-    **{f"realized_{name}": f"Realized {metric.description}." for name, metric in _METRICS.items()},
-    **{
-        f"estimated_{name}{suffix}": text.format(metric.description)
-        for name, metric in _METRICS.items()
-        for suffix, text in _BOUNDS.items()
-    },
-}
 
 
 class Exposition:
@@ -60,16 +34,9 @@ class Exposition:
             for family, line in self._lines[evaluation]:
                 families[family].append(line)
         for name, labels, value in samples:
-            families[name].append(f"{name}{_braced(*labels.items())} {floatToGoString(value)}\n")
-        text = "".join(_heading(family) + "".join(lines) for family, lines in families.items())
+            families[name].append(f"{name}{_braced(*labels.items())} {float(value)!r}\n")
+        text = "".join(heading(family) + "".join(lines) for family, lines in families.items())
         return text.encode() + generate_latest(self._registry)
-
-
-def _heading(family: str) -> str:
-    kind = "counter" if family in HELP and family.endswith("_total") else "gauge"
-    name = family.removeprefix("cbpe_").removeprefix("segment_")
-    text = HELP.get(family) or _HELP.get(name, "A custom metric, or a 95% bound of one.")
-    return f"# HELP {family} {text}\n# TYPE {family} {kind}\n"
 
 
 @lru_cache(_MOST_LABEL_SETS)
@@ -91,7 +58,7 @@ def _numbers(evaluation: Evaluation) -> Iterator[tuple[str, str, float]]:
     yield "window_predictions", "", evaluation.predictions
     yield "status", f',status="{evaluation.status}"', 1
     for name, estimate in found.estimated.items():
-        for suffix, number in zip(_BOUNDS, estimate, strict=True):
+        for suffix, number in zip(BOUNDS, estimate, strict=True):
             yield f"estimated_{name}{suffix}", "", number
     for name, best in found.best_thresholds.items():
         yield "best_threshold", f',metric="{name}"', best.threshold

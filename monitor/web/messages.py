@@ -8,9 +8,8 @@ from http import HTTPStatus
 from typing import Any
 
 from core.errors import InputError
+from monitor.history.selection import Query
 from monitor.page.numbers import encoded
-
-Query = Mapping[str, list[str]]
 
 
 @dataclass(frozen=True, eq=False)

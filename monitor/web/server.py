@@ -1,4 +1,4 @@
-"""The HTTP listener, with a thread for each request. `monitor.web` has the answers."""
+"""The HTTP listener, with a thread for each request. `monitor.web.site` has the answers."""
 
 import re
 import socket
