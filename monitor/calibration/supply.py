@@ -12,6 +12,7 @@ from threading import Thread
 
 import numpy as np
 
+from consumers.files.spreadsheet import plain_version
 from consumers.schema import Schema
 from core.calibrator import Calibrator
 from core.cells import Layout
@@ -82,6 +83,8 @@ class Supply:
     def advice(self, version: str) -> str:
         if version == OTHER_VERSIONS:
             return f"these rows are of versions past the first {self._model.max_versions}; raise `max_versions`"
+        if twin := self._twin_of(version):
+            return f"no calibrator for this version, but the reference has {twin!r}; if they are one, write both alike"
         flags = [*self._store_flags, "--model", self._name, *(["--model-version", version] if version else [])]
         command = shlex.join(["cbpe-monitor", "calibrate", "HOLDOUT_FILE", *flags])
         return f"no calibrator for this version; run `{command}`, or set `assume_calibrated`"
@@ -95,6 +98,11 @@ class Supply:
 
     def _place(self, version: str, reference: ReferenceRows) -> None:
         """A reference has found its version."""
+
+    def _twin_of(self, version: str) -> str | None:
+        """A version in the reference that differs only as 7.0 does from 7."""
+        others = self._summaries.keys() - {version}
+        return min((each for each in others if plain_version(each) == plain_version(version)), default=None)
 
     def _fitted(self, reference: ReferenceRows) -> Calibrator:
         assert reference.rows.labels is not None
@@ -178,7 +186,7 @@ class ReplaySupply(Supply):
         return self._known[version]
 
     def advice(self, version: str) -> str:
-        if self._store or version == OTHER_VERSIONS:
+        if self._store or version == OTHER_VERSIONS or self._twin_of(version):
             return super().advice(version)
         return "no calibrator for this version; give a --reference that has rows of it, or --assume-calibrated"
 

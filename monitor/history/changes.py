@@ -11,8 +11,8 @@ from core.checks.reading import Firing
 from core.evaluation import Evaluation
 from core.labels.realized import Realized
 from core.series import Series
-from core.times import iso_time
 from monitor.history.settings import HistorySettings
+from monitor.page.numbers import encoded
 
 _OLDEST_ROWS_AT_ONCE = 20_000
 
@@ -75,7 +75,7 @@ class NewFiring:
         ).fetchone()
         began_ms = reading.since_ms if has_fired else None  # a state that was wiped never cleared the incident before
         if last is None or (last[0] < at_ms and (last[1] != has_fired or last[0] < (began_ms or last[0]))):
-            document = reading.to_json() | {"at": iso_time(at_ms), "fired": has_fired}
+            document = self.firing.to_json()
             row = *key, at_ms, has_fired, wall_ms, _json(self.source.tags), _json(document)
             database.execute("insert into firings values (null, ?,?,?, ?,?,?,?,?)", row)
 
@@ -126,4 +126,4 @@ def _realized_fields(realized: Realized | None) -> dict[str, Any]:
 
 
 def _json(document: Mapping[str, Any]) -> str:
-    return msgspec.json.encode(document, enc_hook=lambda number: number.item()).decode()
+    return encoded(document).decode()

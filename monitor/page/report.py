@@ -79,11 +79,7 @@ class Report:
     ) -> dict[str, Any]:
         (version, window), trail = key, self._trails[key]
         own = [each for each in readings if each.version == version]
-        changes = (
-            each.reading.to_json() | {"at": iso_time(each.at_ms), "fired": each.has_fired}
-            for each in firings
-            if each.reading.version == version
-        )
+        changes = (each.to_json() for each in firings if each.reading.version == version)
         evaluation = latest.get(key, trail.last)
         evaluation = replace(evaluation, findings=replace(evaluation.findings, curves={}))  # the page has its own
         share = len(trail.timeline) / sum(len(each.timeline) for each in self._trails.values())
