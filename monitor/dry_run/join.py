@@ -132,11 +132,12 @@ def _other_label_ids(draft: Draft, probes: dict[str, Probe]) -> Iterator[tuple[W
         yield way, _labels(_with(draft, LABELS, way), probes[LABELS]).ids
     ours, theirs = (id_texts(draft.source(kind), probes[kind]) for kind in (PREDICTIONS, LABELS))
     our_start, their_start = (re.sub(r"\d+$", "", commonprefix(texts)) for texts in (ours, theirs))  # noqa: RUF071
+    width = max(map(len, ours), default=0)
     respellings = _RESPELLINGS | {
         f"the predictions' ids start with {our_start!r}, and the labels' with {their_start!r}": (
             lambda text: our_start + text.removeprefix(their_start)
         ),
-        "the predictions' ids have leading zeros": lambda text: text.zfill(max(map(len, ours))),
+        "the predictions' ids have leading zeros": lambda text: text.zfill(width),
     }
     for cause, respelt in respellings.items():
         with suppress(ValueError):
