@@ -1,7 +1,6 @@
-"""The commands that end by themselves, apart from `replay`."""
+"""The commands that end by themselves, apart from `replay` and `history`."""
 
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,18 +10,12 @@ from confluent_kafka import Producer
 
 from benchmarks.sizes.costs import Case, Cost, cost_of_command
 from benchmarks.sizes.inputs import draw_predictions, late_labels, saved
+from benchmarks.sizes.live_history import fill
 from consumers.kafka.embedded import EmbeddedBroker
 from monitor.calibration.store import CalibratorStore
-from monitor.config import Model
-from monitor.history.changes import NewEvaluation, Source
-from monitor.history.database import open_to_write
-from monitor.replay.driver import Replay
 from monitor.storage.state import State
 
-_HOUR_MS = 3_600_000
-_EXPORTS = "csv", "jsonl", "parquet"
-
-_calibrating = partial(cost_of_command, "monitor.calibration.commands")
+_calibrating = partial(cost_of_command, "monitor.calibration.commands pandas")
 
 
 def calibrate(folder: Path, rows: int, classes: int = 2) -> Cost:
@@ -40,27 +33,8 @@ def calibrators(folder: Path, count: int) -> dict[str, Cost]:
     return {each: _calibrating("calibrators", *each.split(), "--store", folder / "store") for each in commands}
 
 
-def write_history(folder: Path, hours: int) -> None:
-    """One replayed day, over and over."""
-    model = Model(assume_calibrated=True, windows=("1h",))
-    replay = Replay("orders", model, saved(draw_predictions(10_000), folder / "day.parquet"))
-    replay.read()
-    day = list(replay.evaluations())
-    with closing(open_to_write(folder / "state")) as database, database:
-        for hour in range(hours):
-            evaluation = replace(day[hour % len(day)], end_ms=day[0].end_ms + hour * _HOUR_MS)
-            NewEvaluation(Source("orders", {}, 0), evaluation).apply(database, 0)
-
-
-def history(folder: Path, evaluations: int) -> dict[str, Cost]:
-    write_history(folder, evaluations)
-    flags = {"table": []} | {kind: ["--output", str(folder / f"history.{kind}")] for kind in _EXPORTS}
-    command = "monitor.history.export", "history", "--state", folder / "state"
-    return {kind: cost_of_command(*command, *each) for kind, each in flags.items()}
-
-
 def backup(folder: Path, megabytes: int) -> Cost:
-    write_history(folder, 100 * megabytes)
+    fill(folder / "state", days=1 + megabytes // 20)
     parts = {f"pane {number}": np.random.default_rng(number).bytes(50_000) for number in range(20 * megabytes)}
     with closing(State(folder / "state")) as state:
         state.commit(lambda: state.write({"orders": parts}))
@@ -79,7 +53,7 @@ def check(folder: Path, records: int) -> Cost:
         flags = "--brokers", broker.address, "--topic", "orders", "--labels-topic", "returns", "--segment", "shop"
         reference = saved(draw_predictions(10_000, seed=1), folder / "reference.parquet")
         return cost_of_command(
-            "monitor.dry_run.command", "check", *flags, "--reference", reference, "--records", records
+            "monitor.dry_run.command pandas", "check", *flags, "--reference", reference, "--records", records
         )
 
 
@@ -91,7 +65,6 @@ CASES = [
     Case("calibrate-rows", 200_000, "rows", calibrate),
     Case("calibrate-classes", 3, "classes", lambda folder, classes: calibrate(folder, 20_000, classes), least=3),
     Case("calibrators", 30, "calibrators", calibrators, least=2),
-    Case("history-stopped", 2_000, "evaluations", history),
     Case("backup", 20, "MB of state", backup),
     Case("check", 5_000, "records", check),
 ]

@@ -42,15 +42,16 @@ def cost_of(action: Callable[..., object], *arguments: object, **options: object
     return Cost(time.perf_counter() - started_s, time.process_time() - started_cpu_s, peak_memory_mb(os.getpid()))
 
 
-def cost_of_command(module: str, *arguments: object) -> Cost:
-    """Of `cbpe-monitor`, once it has imported the module that does its work, so that start-up hides no growth."""
-    return in_fresh_process(_run_command, module, list(map(str, arguments)))
+def cost_of_command(modules: str, *arguments: object) -> Cost:
+    """Of `cbpe-monitor`, once it has imported these modules, with spaces between, so that start-up hides no growth."""
+    return in_fresh_process(_run_command, modules, list(map(str, arguments)))
 
 
-def _run_command(module: str, arguments: list[str]) -> Cost:
+def _run_command(modules: str, arguments: list[str]) -> Cost:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command does before its imports
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    importlib.import_module(module)
+    for module in modules.split():
+        importlib.import_module(module)
     sys.argv[1:] = arguments
     return cost_of(_succeed, importlib.import_module("monitor.cli.app").main)
 

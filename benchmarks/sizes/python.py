@@ -42,7 +42,7 @@ def of_xray(rows: int = 200, columns: int = 8, resolution: int = 30, varied: int
     return {
         "curves": curves,
         "of which not the model's": Cost(curves.seconds - model.seconds, curves.cpu_s - model.cpu_s, curves.peak_mb),
-        "path": cost_of(lambda: made[0].explain_prediction_difference(0, 1).plot().to_json()),
+        "path": cost_of(lambda: made[0].explain_prediction_difference(0, 1, tol=0, max_steps=7).plot().to_json()),
         "figures": cost_of(_draw, made[0]),
     }
 

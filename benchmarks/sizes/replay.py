@@ -10,6 +10,7 @@ import pandas as pd
 from benchmarks.sizes.costs import Case, Cost, cost_of_command
 from benchmarks.sizes.inputs import draw_predictions, feature_names, late_labels, saved
 
+_MODULES = "monitor.replay.terminal monitor.page.report consumers.files.csv_table pandas"  # pyarrow looks for pandas
 _ROWS_AN_HOUR = 500
 _SPREADSHEET = "delimiter ';', timestampformat '%d.%m.%Y %H:%M:%S'"
 
@@ -40,7 +41,8 @@ def replay(folder: Path, *flags: object, write: Writer = as_parquet, labels: boo
     flags += "--reference", saved(reference, folder / "reference.parquet"), "--output", folder / "output.jsonl"
     if labels:
         flags += "--labels", saved(late_labels(table), folder / "labels.parquet")
-    return cost_of_command("monitor.replay.terminal", "replay", write(table.drop(columns="label"), folder), *flags)
+    modules = _MODULES + " river.drift" * labels
+    return cost_of_command(modules, "replay", write(table.drop(columns="label"), folder), *flags)
 
 
 def of_rows(folder: Path, rows: int, write: Writer = as_parquet, labels: bool = False) -> Cost:
@@ -72,7 +74,7 @@ def of_classes(folder: Path, classes: int) -> Cost:
 
 
 def of_versions(folder: Path, versions: int) -> Cost:
-    return replay(folder, rows=100_000, versions=versions)
+    return replay(folder, rows=100_000, hours=12, versions=versions)
 
 
 def of_files(folder: Path, files: int) -> Cost:
@@ -92,11 +94,11 @@ CASES = [
     Case("replay-jsonl-zstd", 100_000, "rows", of_text("predictions.jsonl.zst", "format json")),
     Case("replay-folder", 24, "files", of_files),
     Case("replay-labels", 200_000, "rows", partial(of_rows, labels=True)),
-    Case("replay-hours", 168, "hours", of_hours),
-    Case("replay-hours-labels", 72, "hours", partial(of_hours, labels=True)),
-    Case("replay-report", 72, "hours", with_report),
-    Case("replay-steps", 96, "steps of a 24h window", of_steps),
-    Case("replay-segments", 50, "segments", of_segments),
+    Case("replay-hours", 120, "hours", of_hours),
+    Case("replay-hours-labels", 36, "hours", partial(of_hours, labels=True)),
+    Case("replay-report", 48, "hours", with_report),
+    Case("replay-steps", 48, "steps of a 24h window", of_steps),
+    Case("replay-segments", 30, "segments", of_segments),
     Case("replay-features", 10, "features", of_features),
     Case("replay-classes", 3, "classes", of_classes, least=3),
     Case("replay-versions", 3, "versions", of_versions),

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from plotly.graph_objects import Figure
 from core.bins import Floats, Ints
 from monitor.xray.figures import Move, path_figure
 from monitor.xray.response import Response
-from monitor.xray.tables import Table, cells_of
+from monitor.xray.tables import NativeColumn, Table, cells_of, table_of
 from monitor.xray.text import shown
 
 
@@ -62,27 +63,39 @@ def find_path(table: Table, response: Response, rows: Ints, ends: Floats, tol: f
     cells = {position: cells_of(table, pair) for position, pair in pairs.items()}
     differing = {position: pairs[position] for position in pairs if not np.array_equal(*cells[position])}
     start, end = ends.tolist()
-    left, current, steps = list(differing), start, list[Step]()
-    while left and len(steps) < max_steps and (not tol or abs(end - current) > tol * abs(end - start)):
-        outcomes = _try_each(table, response, rows[1], {position: differing[position] for position in left})
-        best = int(abs(outcomes - current).argmax())
-        position = left.pop(best)
-        reached = float(outcomes[best]) if left else end
+    trials, taken, current, steps = _Trials(table, rows[0], differing), list[int](), start, list[Step]()
+    while len(steps) < min(len(differing), max_steps) and (not tol or abs(end - current) > tol * abs(end - start)):
+        outcomes = trials.outcomes(response, taken)
+        taken.append(position := max(outcomes, key=lambda each: abs(outcomes[each] - current)))
+        reached = outcomes[position] if len(outcomes) > 1 else end
         before, after = cells[position]
         steps.append(Step(table.names[position], before, after, reached - current, reached))
         current = reached
-    others = tuple(table.names[position] for position in left)
+    others = tuple(table.names[position] for position in differing if position not in taken)
     return PredictionPath(response.label, (int(rows[0]), int(rows[1])), start, end, tuple(steps), others)
 
 
-def _try_each(table: Table, response: Response, last_row: int, pairs: dict[int, Any]) -> Floats:
-    """Trial n is the last row with these columns still as in the first row, but for the nth."""
+class _Trials:
+    """Trial n is the first row, with the last row's value in the nth of these columns and in all that were taken."""
 
-    def trials(numbers: Ints) -> Any:
-        columns = {position: pair[(numbers == n).astype(int)] for n, (position, pair) in enumerate(pairs.items())}
-        return table.copy(np.full(len(numbers), last_row), columns)
+    def __init__(self, table: Table, first_row: int, pairs: dict[int, NativeColumn]) -> None:
+        self._table, self._first_row, self._pairs = table, first_row, pairs
+        self._single_changes = lru_cache(1)(self._make_single_changes)  # mostly one batch, which serves every step
 
-    return response.of(len(pairs), trials)
+    def outcomes(self, response: Response, taken: list[int]) -> dict[int, float]:
+        """By the position of each column that is left."""
+
+        def trials(numbers: Ints) -> Any:
+            columns = {position: self._pairs[position][np.ones_like(numbers)] for position in taken}
+            return self._single_changes(numbers[0], numbers[-1] + 1).copy(np.arange(len(numbers)), columns)
+
+        found = zip(self._pairs, response.of(len(self._pairs), trials).tolist(), strict=True)
+        return {position: outcome for position, outcome in found if position not in taken}
+
+    def _make_single_changes(self, start: int, stop: int) -> Table:
+        pairs, numbers = list(self._pairs.items())[start:stop], np.arange(stop - start)
+        columns = {position: pair[(numbers == n).astype(int)] for n, (position, pair) in enumerate(pairs)}
+        return table_of(self._table.copy(np.full(len(numbers), self._first_row), columns), ())
 
 
 def _alteration(step: Step) -> str:
