@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from pathlib import Path
 
 from consumers.decoding.paths import VALUE, is_plain
@@ -12,8 +13,13 @@ from core.errors import InputError
 
 def find(names: list[str], *wanted: str) -> str | None:
     """The first that is there, exactly or but for case and spacing."""
-    loose = {_plain(name): name for name in reversed(names)}
+    loose = _by_plain_name(tuple(names))
     return next((each if each in names else loose[_plain(each)] for each in wanted if _plain(each) in loose), None)
+
+
+@lru_cache(16)
+def _by_plain_name(names: tuple[str, ...]) -> dict[str, str]:
+    return {_plain(name): name for name in reversed(names)}
 
 
 def is_known(schema: Schema) -> Callable[[str], bool]:
