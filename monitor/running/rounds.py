@@ -61,6 +61,7 @@ class Rounds:
     def __init__(self, models: Sequence[LiveModel], submit: Submit) -> None:
         """Call it once the models are restored."""
         self._shown, self._submit = list(map(_Shown, models)), submit
+        self._had_time_left = True
         self.awaits_first_study = False  # nothing else keeps some version from its first gauges
 
     @property
@@ -82,8 +83,10 @@ class Rounds:
     def go(self, is_busy: bool) -> None:
         for_versions_s, for_new_s, for_stale_s = _BUDGETS_WHEN_BUSY_S if is_busy else _BUDGETS_S
         due = sorted((each for each in self._shown if each.is_due()), key=lambda each: each.turned_s)
-        has_time_left = self._give_turns(due, for_versions_s, is_busy)
-        self.awaits_first_study = has_time_left and any(each.live.awaits_first_study for each in due)
+        if not (self._had_time_left or is_busy):  # models wait for a turn, and no record waits to be read
+            for_versions_s = for_new_s
+        self._had_time_left = self._give_turns(due, for_versions_s, is_busy)
+        self.awaits_first_study = self._had_time_left and any(each.live.awaits_first_study for each in due)
         boards = sorted((each.board for each in due), key=lambda board: board.stalest_segment_s)
         _work((board.make_new_segment for board in boards), for_new_s)
         _work((board.make_stale_segment for board in boards), for_stale_s)
