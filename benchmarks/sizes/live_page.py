@@ -12,7 +12,7 @@ def cost_of_page(monitor: Monitor, place: str, drawn: str) -> Cost:
     """Until the selector `drawn` matches. CPU time and memory are of the tab's tasks and its scripts' heap."""
     with chromium() as browser:
         page = (tab := Tab(browser, origin := f"http://{monitor.address}")).page
-        (tools := page.context.new_cdp_session(page)).send("Performance.enable")
+        (tools := page.context.new_cdp_session(page)).send("Performance.enable", {"timeDomain": "threadTicks"})
         loading_s, _ = timed(page.goto, f"{origin}/#{place}", wait_until="commit")
         drawing_s, _ = timed(page.wait_for_selector, drawn, state="attached")
         used = {each["name"]: each["value"] for each in tools.send("Performance.getMetrics")["metrics"]}
