@@ -22,7 +22,7 @@ from core.rows import UNKNOWN, Rows
 from monitor.storage.held import HeldStore
 
 _MOST_PENDING = 750_000
-_MOST_PENDING_WHEN_LARGE = 1_500_000
+_MOST_PENDING_WHEN_LARGE = 1_000_000
 _HELD_PER_PENDING = 25  # a job reads every held id, so the more are held, the more it takes on
 _MOST_EARLY = 300_000
 _EXPIRIES_PER_HORIZON = 500
