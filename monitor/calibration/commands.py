@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 
 from consumers.schema import BINARY, Schema
 from core.calibrator import Calibrator
@@ -16,6 +15,7 @@ from core.held_out import FOLDS, held_out_probabilities, quality
 from core.labels.rejoin import own_labels
 from core.rows import Rows
 from core.spline_fit import SplineSettings, fit_rows
+from core.times import iso_time
 from monitor.calibration.format import StoredCalibrator
 from monitor.calibration.references import ReferenceRows, read_reference, schema_of
 from monitor.calibration.store import CalibratorStore, UnusableFileError, describe
@@ -83,11 +83,11 @@ class Selection:
 
 
 def calibrate_file(
-    path: Path, selection: Selection, positive: str | None, settings: SplineSettings, reason: str, dry_run: bool
+    path: Path, selection: Selection, flags: dict[str, Any], settings: SplineSettings, reason: str, dry_run: bool
 ) -> Iterator[str]:
     """Fit each model version in the file, and yield the lines to print. Nothing is written unless all can be fitted."""
-    model = selection.config.model_named(selection.model)[1]
-    schema = schema_of(model if positive is None else replace(model, positive=positive), path)
+    model = selection.config.model_named(selection.model)[1].with_settings(flags)
+    schema = schema_of(model, path)
     references = read_reference(path, schema, selection.version, model.labels.label)
     targets = [None if dry_run else selection.destination(reference.version) for reference in references]
     fits = [_fit(reference.rows, schema, settings) for reference in references]
@@ -153,6 +153,6 @@ def listed(target: Target) -> Iterator[str]:
         in_use = not found_in_use and (pinned is None or number <= pinned)
         found_in_use |= in_use
         state = "pinned" if number == pinned else "in use" if in_use else ""
-        created = datetime.fromtimestamp(stored.created_ms / 1000, UTC)
+        created = iso_time(stored.created_ms // 1000 * 1000)
         rows = stored.calibrator.rows
-        yield f"{number:>5}  {state:<6}  {created:%Y-%m-%dT%H:%M:%SZ}  {rows:>11,} rows  {stored.reason}"
+        yield f"{number:>5}  {state:<6}  {created}  {rows:>11,} rows  {stored.reason}"

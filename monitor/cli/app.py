@@ -11,7 +11,7 @@ from typer import Argument, Context, Option
 
 from core.errors import InputError
 from monitor.cli import options
-from monitor.cli.calibrate import ConfigPath, ModelName, calibrate, calibrators
+from monitor.cli.calibrate import calibrate, calibrators
 from monitor.cli.check import check
 from monitor.cli.history import history
 from monitor.cli.signals import stop_on_signals
@@ -75,6 +75,10 @@ def run(
     threshold: options.Threshold = None,
     positive: options.Positive = None,
     score: options.Score = None,
+    label: options.Label = None,
+    id_: options.Id = None,
+    timestamp: options.Timestamp = None,
+    version_field: options.VersionField = None,
     preset: options.Preset = None,
     windows: options.Windows = None,
     segments: options.Segments = None,
@@ -127,6 +131,10 @@ def replay(
     threshold: options.Threshold = None,
     positive: options.Positive = None,
     score: options.Score = None,
+    label: options.Label = None,
+    id_: options.Id = None,
+    timestamp: options.Timestamp = None,
+    version_field: options.VersionField = None,
     preset: options.Preset = None,
     windows: options.Windows = None,
     every: Annotated[str | None, Option(help="The step between evaluations; the shortest window if unset.")] = None,
@@ -140,8 +148,8 @@ def replay(
     ignore_own_labels: Annotated[
         bool, Option("--ignore-own-labels", help="Skip the predictions' label column.")
     ] = False,
-    config: ConfigPath = None,
-    model: ModelName = None,
+    config: options.ConfigPath = None,
+    model: options.ModelName = None,
     output: Annotated[Path | None, Option(metavar="FILE.jsonl", help="Write every evaluation here.")] = None,
     report: Annotated[Path | None, Option(metavar="FILE.html", help="Write the status page here.")] = None,
     curves: Annotated[bool, Option("--curves", help="Add ROC and precision-recall curves to the output.")] = False,

@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from core.spline_settings import PENALTIES, SOLVERS, SplineSettings
+from monitor.cli import options
+from monitor.cli.options import ConfigPath, ModelName
 
-ConfigPath = Annotated[Path | None, Option("--config", help="The monitor's configuration file.")]
-ModelName = Annotated[str | None, Option("--model", help="The model, unless there is only one.")]
 Version = Annotated[str | None, Option("--model-version", help="The version of the model.")]
 Store = Annotated[str | None, Option("--store", help="A folder or fsspec URL, in place of the configured one.")]
 
@@ -17,12 +17,15 @@ calibrators = typer.Typer(help="List, pin and roll back stored calibrators.", no
 
 
 def calibrate(
+    context: Context,
     file: Annotated[Path, Argument(help="Scores and labels from a hold-out set: CSV, JSON Lines or Parquet.")],
     config: ConfigPath = None,
     model: ModelName = None,
     version: Version = None,
     store: Store = None,
-    positive: Annotated[str | None, Option(help="The positive label, where it is not 1 or true.")] = None,
+    positive: options.Positive = None,
+    score: options.Score = None,
+    label: options.Label = None,
     reason: Annotated[str | None, Option(help="Why, to keep with the calibrator.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Report, and write nothing.")] = False,
     monotone: Annotated[bool, Option("--monotone", help="Never let a higher score mean a lower chance.")] = False,
@@ -49,8 +52,8 @@ def calibrate(
         unity_prior_weight=unity_prior_weight,
         epsilon=epsilon,
     )
-    selection = Selection(config, model, version, store)
-    for line in calibrate_file(file, selection, positive, settings, reason or f"calibrate {file.name}", dry_run):
+    selection, flags = Selection(config, model, version, store), options.model_settings(context.params)
+    for line in calibrate_file(file, selection, flags, settings, reason or f"calibrate {file.name}", dry_run):
         typer.echo(line)
 
 

@@ -1,4 +1,4 @@
-"""The options that stand for a model's settings, which `run`, `check` and `replay` share."""
+"""The options that several commands share, and the settings that they stand for."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,6 +10,8 @@ from core.errors import InputError
 from monitor.config import DEFAULT_LISTEN, Config, build_config, load_config
 
 File = Annotated[Path | None, Argument(help="A TOML file. For one model, the options can stand in.")]
+ConfigPath = Annotated[Path | None, Option("--config", help="The monitor's configuration file.")]
+ModelName = Annotated[str | None, Option("--model", help="The model, unless there is only one.")]
 Brokers = Annotated[str | None, Option(metavar="HOST:PORT", help="Kafka's bootstrap servers.")]
 Topic = Annotated[str | None, Option(help="The topic of predictions.")]
 LabelsTopic = Annotated[str | None, Option(help="The topic of labels.")]
@@ -19,6 +21,10 @@ AssumeCalibrated = Annotated[bool, Option("--assume-calibrated", help="Take the 
 Threshold = Annotated[float | None, Option(help="A score at or above this is positive; 0.5 if unset.")]
 Positive = Annotated[str | None, Option(help="The positive label, where it is not 1 or true.")]
 Score = Annotated[str | None, Option(help="The path of the score field; `score` if unset.")]
+Label = Annotated[str | None, Option(help="The path of the label field; `label` if unset.")]
+Id = Annotated[str | None, Option("--id", help="The path of the id that labels are joined by; `id` if unset.")]
+Timestamp = Annotated[str | None, Option(help="The path of the time field; `timestamp` if unset.")]
+VersionField = Annotated[str | None, Option(help="The path of the model version's field; `version` if unset.")]
 Preset = Annotated[str | None, Option(help="The producer whose messages these are, such as kserve or sagemaker.")]
 Timezone = Annotated[str | None, Option(help="The zone of times with no offset, such as Europe/Berlin; UTC if unset.")]
 Windows = Annotated[list[str] | None, Option("--window", help="A window's length, such as 1h. May be repeated.")]
@@ -55,8 +61,9 @@ def model_settings(parameters: Mapping[str, Any]) -> dict[str, Any]:
     def named(*names: str) -> dict[str, Any]:
         return {name: parameters.get(name) for name in names}
 
-    predictions = given(**named("topic", "score", "preset", "timezone"))
-    labels = given(**named("sampling", "maturity", "positives_only", "timezone"), topic=parameters.get("labels_topic"))
+    of_both = named("label", "timestamp", "timezone") | {"id": parameters.get("id_")}
+    predictions = given(**named("topic", "score", "preset"), **of_both, version=parameters.get("version_field"))
+    labels = given(**named("sampling", "maturity", "positives_only"), **of_both, topic=parameters.get("labels_topic"))
     settings = given(
         **named("threshold", "positive", "windows", "segments", "features"), predictions=predictions, labels=labels
     )

@@ -164,3 +164,8 @@ def test_a_refusal_early_in_a_large_file_ends_the_process():
     command = [sys.executable, "-c", "from monitor.cli.app import main; main()", "calibrate", "large.csv", "--dry-run"]
     refusal = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert refusal.returncode == 2 and "row 1: score is 'high'" in refusal.stderr
+
+
+def test_flags_name_the_columns():
+    TABLE.set_axis(["p", "truth"], axis=1).to_csv("named.csv", index=False)
+    assert run("calibrate named.csv --dry-run --score p --label truth") == run("calibrate holdout.csv --dry-run")

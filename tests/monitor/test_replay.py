@@ -173,3 +173,16 @@ def test_a_references_label_column_may_be_named_as_either_topics(replay, table, 
     REFERENCE.rename(columns={"label": "truth"}).to_csv("named.csv")
     Path("monitor.toml").write_text(f'[models.fraud]\nreference = "named.csv"\n{table}.label = "truth"')
     assert replay(f"--config monitor.toml --window 1h {options}") == replay("--reference reference.csv")
+
+
+def test_flags_name_the_columns_of_every_file(replay):
+    names = {"score": "p", "label": "truth", "id": "order", "timestamp": "at", "version": "release"}
+    table = PREDICTIONS.assign(id=range(181), version="r1")
+    labels = table[["id", "timestamp"]].assign(label=table.id % 2)
+    labels.to_csv("labels.csv", index=False)
+    expected = replay("--reference reference.csv --labels labels.csv", table)
+    assert expected[0]["version"] == "r1" and expected[0]["realized"]
+    labels.rename(columns=names).to_csv("labels.csv", index=False)
+    REFERENCE.rename(columns=names).to_csv("reference.csv", index=False)
+    flags = "--score p --label truth --id order --timestamp at --version-field release"
+    assert replay(f"--reference reference.csv --labels labels.csv {flags}", table.rename(columns=names)) == expected
