@@ -4,6 +4,7 @@ import numpy as np
 
 from consumers.schema import Schema
 from core.bins import Floats, bin_of, sigmoid
+from core.checks.evidence import ks_doubt
 from core.errors import InputError
 from core.learning import Reference
 from core.rows import Categories, Rows
@@ -15,7 +16,6 @@ from monitor.dry_run.report import Report, listed
 
 _CUTS = sigmoid(np.linspace(-16, 16, 257))
 _UNLIKE = 0.25  # a gap between two distributions that ordinary drift seldom reaches
-_BY_CHANCE = 1.63  # Kolmogorov's 99% point
 
 
 class DrySupply(ReplaySupply):
@@ -64,13 +64,12 @@ def _misfits(reference: Reference, scores: Floats, classes: tuple[str, ...]) -> 
     if counts.shape[0] != scores.shape[1]:
         return [f"has scores for other classes than the stream's {len(classes)}"]
     below = reference.negatives.cumsum(axis=1) - reference.negatives / 2
-    if (reference.positives * below).sum() < BACKWARDS * reference.positives.sum(axis=1) @ reference.negatives.sum(
-        axis=1
-    ):
+    pairs = reference.positives.sum(axis=1) @ reference.negatives.sum(axis=1)
+    if (reference.positives * below).sum() < BACKWARDS * pairs:
         found.append("scores its positives lower than its negatives: it may hold the wrong class's probability")
     gaps = [_widest_gap(*each) for each in zip(counts, scores.T, strict=True)]
     gap, said = gaps[worst := int(np.argmax([gap for gap, _ in gaps]))]
-    if gap < _UNLIKE + _BY_CHANCE * np.sqrt(1 / len(scores) + 1 / reference.rows):
+    if gap < _UNLIKE + ks_doubt(len(scores), reference.rows):
         return found
     cause = "It may be of another model or version, or the stream has drifted far"
     if len(counts) == 1 and _widest_gap(counts[0], 1 - scores[:, 0])[0] < gap / 2:
@@ -87,6 +86,5 @@ def _widest_gap(counts: Floats, scores: Floats) -> tuple[float, str]:
     of_reference = (counts.cumsum() / counts.sum())[bin_of(cuts)]
     of_stream = np.searchsorted(np.sort(bin_of(scores)), bin_of(cuts), side="right") / len(scores)
     at = np.argmax(gaps := abs(of_reference - of_stream))
-    return gaps[
-        at
-    ], f"{of_reference[at]:.0%} of its scores are at most {cuts[at]:.3g}, and {of_stream[at]:.0%} of the stream's"
+    said = f"{of_reference[at]:.0%} of its scores are at most {cuts[at]:.3g}, and {of_stream[at]:.0%} of the stream's"
+    return gaps[at], said

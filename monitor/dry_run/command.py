@@ -63,7 +63,8 @@ class _DryRun:
             if topic and topic in sampler.faults:
                 report.problem(f"{use} cannot be sent to {sampler.faults[topic]}")
         try:
-            _ = self._registry.is_configured and self._registry.readers({1: 1})  # "no such schema" is an answer too
+            if self._registry.is_configured:
+                self._registry.readers({1: 1})  # "no such schema" is an answer too
         except RegistryUnavailable as error:
             if not str(error).startswith("cannot use"):
                 report.warn(f"the schema registry does not work: {error}")
