@@ -46,7 +46,7 @@ def replay(folder: Path, *flags: object, write: Writer = as_parquet, labels: boo
 
 
 def of_rows(folder: Path, rows: int, write: Writer = as_parquet, labels: bool = False) -> Cost:
-    return replay(folder, write=write, labels=labels, rows=rows)
+    return replay(folder, write=write, labels=labels, rows=rows, hours=4)  # few evaluations, so that rows count
 
 
 def of_hours(folder: Path, hours: int, *flags: object, labels: bool = False) -> Cost:
@@ -67,6 +67,10 @@ def of_segments(folder: Path, shops: int) -> Cost:
 
 def of_features(folder: Path, features: int) -> Cost:
     return replay(folder, *(f"--feature={name}" for name in feature_names(features)), rows=50_000, features=features)
+
+
+def of_unused_columns(folder: Path, columns: int) -> Cost:
+    return replay(folder, write=partial(as_text, "predictions.csv", "format csv"), rows=20_000, features=columns)
 
 
 def of_classes(folder: Path, classes: int) -> Cost:
@@ -100,6 +104,7 @@ CASES = [
     Case("replay-steps", 48, "steps of a 24h window", of_steps),
     Case("replay-segments", 30, "segments", of_segments),
     Case("replay-features", 10, "features", of_features),
+    Case("replay-columns", 100, "unused columns of CSV", of_unused_columns),
     Case("replay-classes", 3, "classes", of_classes, least=3),
     Case("replay-versions", 3, "versions", of_versions),
 ]
