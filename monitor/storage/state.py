@@ -116,8 +116,9 @@ class State:
 
     def copy_to(self, path: Path) -> None:
         """As of one commit. Any thread may call it."""
+        quoted = str(path).replace("'", "''")
         with self.explaining("copy"), self.database.cursor() as cursor:
-            cursor.execute(f"attach '{str(path).replace(chr(39), 2 * chr(39))}' as backup")
+            cursor.execute(f"attach '{quoted}' as backup")
             try:
                 cursor.execute("begin; copy from database state to backup; commit; checkpoint backup")
             finally:
