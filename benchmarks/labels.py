@@ -23,6 +23,7 @@ from benchmarks.traffic import (
     draw_scores,
 )
 from benchmarks.watching import follow, key_of, monitor_on, read_of, steady_rate, top_rate
+from consumers.wall_clock import now_ms
 from core.cells import Layout
 from core.engine import Engine
 from core.labels.join import Labels
@@ -91,7 +92,7 @@ def draw_rows(times_ms: np.ndarray, random: np.random.Generator) -> Rows:
 
 def fill_state(folder: Path, rows: int) -> None:
     """A month of predictions, each labelled up to an hour later, written as the join would have left them."""
-    layout, random, end_ms = Layout(2), np.random.default_rng(0), time.time_ns() // 1_000_000 - 7_200_000
+    layout, random, end_ms = Layout(2), np.random.default_rng(0), now_ms() - 7_200_000
     engine = Engine(Plan(layout, tuple(map(Span.sliding, WINDOWS)), ("country",), labels=LabelPolicy(is_joined=True)))
     with closing(State(folder)) as state:
         key = key_of(state)

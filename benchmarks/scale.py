@@ -11,6 +11,7 @@ import numpy as np
 from benchmarks.running import peak_memory_mb, run_part, show, timed
 from benchmarks.traffic import BURST, FAST_PRODUCER, VERSION, WINDOWS, Traffic, draw_scores
 from benchmarks.watching import key_of, monitor_on
+from consumers.wall_clock import now_ms
 from core.cells import Layout
 from core.durations import duration_ms
 from core.engine import Engine
@@ -50,7 +51,7 @@ def fill_state(folder: Path) -> None:
     with closing(State(folder)) as state:
         parts = dict(state.load(key := key_of(state)))
         for window in reversed(WINDOWS):  # the shortest last, while its panes are fresh
-            parts |= full_window(Span.sliding(window), time.time_ns() // 1_000_000)
+            parts |= full_window(Span.sliding(window), now_ms())
         state.commit(lambda: state.write({key: parts}))
 
 

@@ -8,9 +8,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from msgspec import Meta, Struct, structs
 
-from consumers.decoding.paths import Choice, choice_of, is_plain
-from consumers.decoding.paths import escaped as escaped
-from consumers.decoding.paths import steps as steps
+from consumers.decoding.paths import Choice, choice_of, escaped, is_plain
 from consumers.decoding.presets import preset_named
 from core.errors import InputError
 

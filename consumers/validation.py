@@ -6,14 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from consumers import values
-from consumers.checked import Checked as Checked
-from consumers.checked import Good as Good
+from consumers.checked import Checked
 from consumers.classes import read_classes
 from consumers.features import read_feature
 from consumers.ids import hashed_ids
-from consumers.records import Reason as Reason
-from consumers.records import Records as Records
-from consumers.records import flat
+from consumers.records import Reason, Records, flat
 from consumers.schema import Fields, Schema
 from consumers.scores import read_scores
 from core.bins import Floats, Ints, Mask

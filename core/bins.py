@@ -14,6 +14,7 @@ Mask = NDArray[np.bool_]
 
 BINS = 4096
 MAX_LOGIT = 40.0
+TINY = 1e-300  # to divide by, in place of 0
 _BINS_PER_UNIT = BINS / (2 * np.arcsinh(MAX_LOGIT))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from core.belief import Belief
-from core.bins import BIN_LOGITS, BINS, MAX_LOGIT, Floats, Ints, logit, sigmoid
+from core.bins import BIN_LOGITS, BINS, MAX_LOGIT, Floats, Ints, Mask, logit, sigmoid
 from core.errors import InputError
 from core.spline_basis import on_axis, spline
 from core.spline_settings import SplineSettings
@@ -106,6 +106,11 @@ class Calibrator:
 
 def scored_classes(classes: int) -> int:
     return 1 if classes == 2 else classes
+
+
+def is_scored(classes: Ints, scored: int) -> Mask:
+    """[row, scored class]: whether that is the row's class. A binary model scores class 1."""
+    return classes[:, None] == (np.arange(scored) if scored > 1 else 1)
 
 
 def _curve_from_json(fields: Any) -> Curve:

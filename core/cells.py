@@ -10,12 +10,12 @@ from math import prod
 import numpy as np
 
 from core.bins import BINS, Floats, Ints, Mask, bin_of
-from core.calibrator import scored_classes
+from core.calibrator import is_scored, scored_classes
 from core.counts import Counts
 from core.rows import UNKNOWN, Rows
 
 UNLABELLED, NEGATIVE, POSITIVE = range(3)
-_OUTCOMES = 3
+OUTCOMES = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +74,7 @@ class Layout:
 
     @property
     def series_size(self) -> int:
-        return self.scored_classes * BINS * self.classes * _OUTCOMES
+        return self.scored_classes * BINS * self.classes * OUTCOMES
 
     def decisions(self, rows: Rows) -> Ints:
         """From the exact scores, so that no count depends on where a bin's edge fell."""
@@ -84,10 +84,10 @@ class Layout:
     def keys(self, series: Ints | int, bins: Ints, predicted: Ints, labels: Ints | None = None) -> Ints:
         """[row, scored class], like `bins`."""
         scored = np.arange(self.scored_classes)
-        keys = (bins + scored * BINS) * (self.classes * _OUTCOMES)
-        keys += (np.asarray(series, np.int64) * self.series_size + predicted.astype(np.int64) * _OUTCOMES)[:, None]
+        keys = (bins + scored * BINS) * (self.classes * OUTCOMES)
+        keys += (np.asarray(series, np.int64) * self.series_size + predicted.astype(np.int64) * OUTCOMES)[:, None]
         if labels is not None:
-            is_scored_class = labels[:, None] == (1 if self.classes == 2 else scored)
+            is_scored_class = is_scored(labels, self.scored_classes)
             keys += np.where(labels[:, None] == UNKNOWN, UNLABELLED, NEGATIVE + is_scored_class)
         return keys
 
@@ -112,27 +112,27 @@ class Layout:
         return counts.where(self.has_label(counts.keys))
 
     def has_label(self, keys: Ints) -> Mask:
-        return keys % _OUTCOMES != UNLABELLED
+        return keys % OUTCOMES != UNLABELLED
 
     def rows_and_labels(self, counts: Counts) -> Floats:
         """One series' rows, and then its labels of each class. The counts may be a change, and negative."""
-        index = counts.keys // (self.series_size // self.scored_classes), counts.keys % _OUTCOMES
-        table = totals(counts.values[0], index, (self.scored_classes, _OUTCOMES))
+        index = counts.keys // (self.series_size // self.scored_classes), counts.keys % OUTCOMES
+        table = totals(counts.values[0], index, (self.scored_classes, OUTCOMES))
         return np.append(table[0].sum(), table[0, NEGATIVE:] if self.classes == 2 else table[:, POSITIVE])
 
     def unlabelled(self, counts: Counts) -> Counts:
         """The same rows, with their labels forgotten."""
-        return Counts.of(counts.keys - counts.keys % _OUTCOMES, counts.values)
+        return Counts.of(counts.keys - counts.keys % OUTCOMES, counts.values)
 
     def with_missing_as_negative(self, counts: Counts) -> Counts:
-        return Counts.of(counts.keys + NEGATIVE * (counts.keys % _OUTCOMES == UNLABELLED), counts.values)
+        return Counts.of(counts.keys + NEGATIVE * (counts.keys % OUTCOMES == UNLABELLED), counts.values)
 
     def cells(self, counts: Counts, series: int = 0) -> Cells:
         return self.cells_at(self.of_series(counts, series).occupied())
 
     def cells_at(self, counts: Counts) -> Cells:
         """One for each key, whatever its series and its count."""
-        shape = self.scored_classes, BINS, self.classes, _OUTCOMES
+        shape = self.scored_classes, BINS, self.classes, OUTCOMES
         scored, bins, predicted, outcomes = np.unravel_index(counts.keys % self.series_size, shape)
         rows, weights, squares = counts.values if self.weighted else [counts.values[0]] * 3
         return Cells(self.classes, scored, bins, predicted, outcomes, rows, weights, squares)

@@ -3,7 +3,6 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
 from math import gcd
 
 import numpy as np
@@ -11,11 +10,10 @@ import numpy as np
 from core.belief import Belief
 from core.bins import Floats, Ints, bin_of
 from core.causes.baseline import Baseline
-from core.causes.breakdown import OUTCOMES, places_for, places_of_rows
+from core.causes.breakdown import places_for, places_of_rows
 from core.causes.corrections import Corrections
 from core.causes.segments import coarse
-from core.cells import Cells, coarsened
-from core.columns import Columns
+from core.cells import OUTCOMES, Cells, coarsened
 from core.counts import Counts
 from core.durations import LONG_AGO_MS
 from core.features.store import Spots
@@ -23,34 +21,12 @@ from core.labels.ledger import LabelTime
 from core.learning import Reference
 from core.pane import counts_by_pane
 from core.pending import Entries, Pending
+from core.placed import RETRACTED, Placed, Relabelled
 from core.plan import Plan
 from core.rows import UNKNOWN, Rows
 from core.series import NO_SERIES, REJECTS, Series, SeriesTable
 from core.version import Version
 from core.window import Window
-
-RETRACTED = -2
-
-
-@dataclass(frozen=True, eq=False)
-class Placed(Columns):
-    """Where rows were counted, which is all that it takes to count them otherwise when a label comes."""
-
-    times_ms: Ints
-    series: Ints  # [row, the version and then each segment]
-    bins: Ints  # [row, scored class]
-    predicted: Ints
-    weights: Floats | None
-
-
-@dataclass(frozen=True, eq=False)
-class Relabelled(Placed):
-    old_labels: Ints
-    new_labels: Ints  # RETRACTED for a row that should not have been counted
-
-    @classmethod
-    def of(cls, rows: Placed, old_labels: Ints, new_labels: Ints) -> "Relabelled":
-        return cls(rows.times_ms, rows.series, rows.bins, rows.predicted, rows.weights, old_labels, new_labels)
 
 
 class Engine:
@@ -200,10 +176,8 @@ class Engine:
         return self.versions[id_]
 
     def _add_features(self, rows: Rows, placed: Placed) -> None:
-        spots, ids = (
-            Spots(placed.times_ms, places_of_rows(placed.bins, placed.predicted), rows.weights),
-            placed.series[:, 0],
-        )
+        spots = Spots(placed.times_ms, places_of_rows(placed.bins, placed.predicted), rows.weights)
+        ids = placed.series[:, 0]
         names = {id_: name for name, id_ in self.series.versions().items()}
         for id_ in (present := np.flatnonzero(np.bincount(ids)).tolist()):
             own = np.flatnonzero(ids == id_) if len(present) > 1 else slice(None)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from core.bins import MAX_LOGIT, Floats, Ints, Mask, bin_of
-from core.spline_fit import DEFAULTS, SplineSettings, fit_rows
+from core.spline_fit import DEFAULTS, fit_rows
+from core.spline_settings import SplineSettings
 
 FOLDS = 5
 _GROUPS = 10

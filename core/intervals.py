@@ -12,12 +12,10 @@ from statistics import NormalDist
 import numpy as np
 
 from core.belief import Belief
-from core.bins import BIN_LOGITS, BINS, Floats, Ints, logit, sigmoid
+from core.bins import BIN_LOGITS, BINS, TINY, Floats, Ints, logit, sigmoid
 from core.cells import UNLABELLED, totals
 from core.expectation import Expectation, confusion, row_errors
 from core.metrics import Tally
-
-_TINY = np.finfo(float).tiny
 
 
 @dataclass(frozen=True)
@@ -68,8 +66,8 @@ class _Groups:
         self._flat = np.ravel_multi_index(index, self.shape)
         self.open_weights = self.sum(cells.weights * ~self.known)
         self.open_positives = self.sum(expected.positives * ~self.known)
-        self._spread = expected.positives * expected.negatives / np.maximum(cells.weights, _TINY)
-        self._total_spread = np.maximum(self.sum(self._spread), _TINY)
+        self._spread = expected.positives * expected.negatives / np.maximum(cells.weights, TINY)
+        self._total_spread = np.maximum(self.sum(self._spread), TINY)
 
     def sum(self, values: Floats) -> Floats:
         return np.bincount(self._flat, values, prod(self.shape)).astype(float, copy=False).reshape(self.shape)
@@ -85,8 +83,8 @@ class _Groups:
         rows = (tally.positives + tally.negatives).ravel()
         weights, tied_pairs = totals(rows, index, shape), totals(rows**2, index, shape)
         own_pairs = self.sum(cells.squares).sum(axis=1)
-        share = np.clip((weights**2 - tied_pairs) / np.maximum(weights**2 - own_pairs, _TINY), 0, 1) / 2
-        others = np.maximum(positives - own_pairs / np.maximum(weights, _TINY), 0)
+        share = np.clip((weights**2 - tied_pairs) / np.maximum(weights**2 - own_pairs, TINY), 0, 1) / 2
+        others = np.maximum(positives - own_pairs / np.maximum(weights, TINY), 0)
         others[0] = positives[0]  # the expectation has no whole rows
         return share * others, share * negatives
 
@@ -113,9 +111,9 @@ def score_ranges(tally: Tally, ranges: int) -> Ints:
     The highest scores get ranges of a few rows each, as the rank of one positive there can decide average precision.
     """
     rows = tally.positives + tally.negatives
-    share_of_rank = rows / np.maximum(rows[:, ::-1].cumsum(axis=-1)[:, ::-1], _TINY)
+    share_of_rank = rows / np.maximum(rows[:, ::-1].cumsum(axis=-1)[:, ::-1], TINY)
     masses = np.stack([tally.positives, tally.negatives, rows > 0, share_of_rank])
-    shares = (masses / np.maximum(masses.sum(axis=-1, keepdims=True), _TINY)).mean(axis=0)
+    shares = (masses / np.maximum(masses.sum(axis=-1, keepdims=True), TINY)).mean(axis=0)
     return np.minimum(((shares.cumsum(axis=-1) - shares / 2) * ranges).astype(int), ranges - 1)
 
 
@@ -124,11 +122,11 @@ def range_scores(expected: Expectation, ranges: Ints, count: int) -> Floats:
     rows = expected.tally.positives + expected.tally.negatives
     index, shape = (np.repeat(np.arange(len(rows)), rows.shape[1]), ranges.ravel()), (len(rows), count)
     weights, moments = (totals(each.ravel(), index, shape) for each in (rows, rows * BIN_LOGITS[expected.bins]))
-    return sigmoid(moments / np.maximum(weights, _TINY))
+    return sigmoid(moments / np.maximum(weights, TINY))
 
 
 def _effective_rows(weights: Floats, squares: Floats) -> Ints:
-    return np.maximum(np.rint(weights**2 / np.maximum(squares, _TINY)), 1).astype(np.int64)
+    return np.maximum(np.rint(weights**2 / np.maximum(squares, TINY)), 1).astype(np.int64)
 
 
 @cache
@@ -150,7 +148,7 @@ def _share_out_errors(drawn: Floats, groups: _Groups, random: np.random.Generato
     errors = np.maximum(rows - hits, 0)
     # A class's drawn misses tilt its share; the half row keeps one that drew none in the running.
     squares = totals(cells.squares * is_open * (cells.scored == 0), (cells.predicted,), (classes,))
-    row_weight = np.maximum(rows, _TINY) / _effective_rows(rows, squares)
+    row_weight = np.maximum(rows, TINY) / _effective_rows(rows, squares)
     tilt = (misses + row_weight.max() / 2) / (misses[0] + row_weight.max() / 2)
     shares = (expected.T + 1e-100) * (1 - np.eye(classes)) * tilt[:, None, :]
     shares /= shares.sum(axis=-1, keepdims=True)
@@ -158,5 +156,5 @@ def _share_out_errors(drawn: Floats, groups: _Groups, random: np.random.Generato
     wrong = (random.multinomial(trials, shares) * (errors / trials)[..., None]).transpose(0, 2, 1)
     wrong[0] = expected * (1 - np.eye(classes))
     profile = np.where(misses[..., None] > 0, drawn[:, :, 0], drawn[0, :, 0])
-    drawn[:, :, 0] = profile / np.maximum(profile.sum(axis=-1, keepdims=True), _TINY) * wrong.sum(axis=-1)[..., None]
+    drawn[:, :, 0] = profile / np.maximum(profile.sum(axis=-1, keepdims=True), TINY) * wrong.sum(axis=-1)[..., None]
     return wrong + hits[:, :, None] * np.eye(classes)

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from core.bins import Floats
+from core.bins import TINY, Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +100,7 @@ def roc_auc(tally: Tally) -> Floats:
 def average_precision(tally: Tally) -> Floats:
     found, false = (side[..., ::-1].cumsum(axis=-1)[..., ::-1] for side in (tally.positives, tally.negatives))
     ahead = found - tally.positives_below
-    precisions = ahead / np.maximum(ahead + (false - tally.negatives_below), np.finfo(float).tiny)
+    precisions = ahead / np.maximum(ahead + (false - tally.negatives_below), TINY)
     return _mean_of_defined((tally.positives * precisions).sum(axis=-1) / found[..., 0])
 
 

@@ -76,6 +76,10 @@ class Rows:
     def __len__(self) -> int:
         return len(self.scores)
 
+    @property
+    def versions_or_blank(self) -> Categories:
+        return self.versions or Categories.blank(len(self))
+
     def __getitem__(self, index: Ints | slice) -> "Rows":
         columns = {name: column for name, column in vars(self).items() if column is not None}
         segments, features = (tuple(each[index] for each in columns.pop(name)) for name in ("segments", "features"))
@@ -96,7 +100,7 @@ class Rows:
         return cls(
             column("scores"),
             column("times_ms"),
-            Categories.joined([Categories.blank(len(p)) if p.versions is None else p.versions for p in parts]),
+            Categories.joined([part.versions_or_blank for part in parts]),
             tuple(Categories.joined(each) for each in zip(*(part.segments for part in parts), strict=True)),
             column("weights"),
             column("predicted", UNKNOWN),
@@ -104,8 +108,3 @@ class Rows:
             column("ids", NO_ID),
             tuple(Values.joined(each) for each in zip(*(part.features for part in parts), strict=True)),
         )
-
-    def in_time_order(self) -> "Rows":
-        assert self.times_ms is not None
-        is_in_order = (self.times_ms[1:] >= self.times_ms[:-1]).all()
-        return self if is_in_order else self[np.argsort(self.times_ms, kind="stable")]

@@ -8,7 +8,7 @@ import numpy as np
 
 from core.bins import Ints
 from core.durations import LONG_AGO_MS
-from core.rows import Categories, Rows
+from core.rows import Rows
 
 REJECTS = 0  # the id under which a window counts its rejected records
 OTHER_VERSIONS = "(other)"
@@ -38,7 +38,7 @@ class SeriesTable:
 
     def assign(self, rows: Rows, times_ms: Ints) -> list[Ints]:
         """Each row's version, and then its series for each segment, which may be NO_SERIES."""
-        versions = Categories.blank(len(rows)) if rows.versions is None else rows.versions
+        versions = rows.versions_or_blank
         codes, places = _distinct(versions.codes)
         names = [versions.names[code] for code in codes]
         assigned = [self._ids_of([Series(name) for name in names], places, times_ms, "versions")]

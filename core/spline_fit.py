@@ -5,13 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from core.bins import BINS, Floats, Ints, bin_of
-from core.calibrator import Calibrator, scored_classes
+from core.calibrator import Calibrator, is_scored, scored_classes
 from core.errors import InputError
 from core.spline_curve import fit_curve
 from core.spline_points import points_of
 from core.spline_settings import SplineSettings
-
-__all__ = ["DEFAULTS", "MIN_ROWS", "SplineSettings", "fit_calibrator", "fit_rows"]
 
 DEFAULTS = SplineSettings()
 MIN_ROWS = 10
@@ -50,7 +48,7 @@ def fit_rows(
 ) -> Calibrator:
     """Fit on [row, scored class] scores in [0, 1], labels that index `classes`, and weights of 0 or more."""
     scored = scores.shape[1]
-    is_other = labels[:, None] != (np.arange(scored) if scored > 1 else 1)
+    is_other = ~is_scored(labels, scored)
     cells = (bin_of(scores) + BINS * (np.arange(scored) + scored * is_other)).ravel()
 
     def total(values: Floats | None) -> Floats:

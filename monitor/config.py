@@ -9,8 +9,9 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct, field
 
+from consumers.decoding.paths import steps
 from consumers.registry.settings import RegistrySettings
-from consumers.schema import MOST_CLASSES, steps
+from consumers.schema import MOST_CLASSES
 from core.checks.settings import Check
 from core.durations import duration_ms
 from core.errors import InputError

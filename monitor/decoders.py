@@ -1,6 +1,5 @@
 """The decoders of a configuration's topics. They keep no offsets and no time, so any process can make its own."""
 
-import time
 import weakref
 from typing import Any
 
@@ -9,6 +8,7 @@ from consumers.files.reading import without
 from consumers.kafka.fetched import Fetched
 from consumers.registry.client import Registry
 from consumers.schema import Schema
+from consumers.wall_clock import now_ms
 from core.errors import InputError
 from monitor.calibration.references import label_schema, schema_of
 from monitor.config import Config
@@ -42,7 +42,7 @@ class Decoders:
             self._latest = None
             if fetched.topic not in self._decoders:
                 self._decoders[fetched.topic] = TopicDecoder(self.readers[fetched.topic], self.registry)
-            latest_ms = time.time() * 1000 + _MOST_AHEAD_MS
+            latest_ms = now_ms() + _MOST_AHEAD_MS
             self._latest = weakref.ref(fetched), self._decoders[fetched.topic].decode(fetched, latest_ms)
         return self._latest[1]
 

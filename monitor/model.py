@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
+from consumers.records import Reason
 from consumers.schema import BINARY, Schema
-from consumers.validation import Reason
 from core.assessment import Assessor
 from core.cells import Layout
 from core.checks.choice import chosen_checks
@@ -12,11 +12,12 @@ from core.checks.evidence import Examiner
 from core.checks.reading import Firing
 from core.checks.watch import Watch
 from core.durations import duration_ms
-from core.engine import Engine, Placed
+from core.engine import Engine
 from core.errors import InputError
 from core.evaluation import Evaluation, Status, Withheld
 from core.gaps import Gaps
 from core.intervals import QUICK
+from core.placed import Placed
 from core.plan import Plan
 from core.questions import check_metrics, questions_for
 from core.rows import Rows

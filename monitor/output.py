@@ -1,25 +1,38 @@
 """What the commands share for showing tables and writing files."""
 
 import uuid
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
+from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from core.errors import InputError
 
 
-def plain_table(columns: dict[str, list[str]], numbers: Collection[str] = ("rows",)) -> Table:
+def plain_table(columns: dict[str, list[str]]) -> Table:
     """Empty columns are left out, and nothing is read as markup."""
     columns = {heading: cells for heading, cells in columns.items() if any(cells)}
     table = Table(box=None, pad_edge=False)
     for heading in columns:
-        table.add_column(Text(heading), justify="right" if heading in numbers else "left", overflow="fold")
+        table.add_column(Text(heading), justify="right" if heading == "rows" else "left", overflow="fold")
     for row in zip(*columns.values(), strict=True):
         table.add_row(*map(Text, row))
     return table
+
+
+def plain_console(file: IO[str] | None = None) -> Console:
+    """Only a terminal has a width to fold at."""
+    console = Console(file=file, markup=False, highlight=False, emoji=False)
+    console.width = console.width if console.is_terminal else 400
+    return console
+
+
+def plain_time(iso: str) -> str:
+    return iso.replace("T", " ").removesuffix("Z")
 
 
 def printable(text: str) -> str:

@@ -12,7 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from core.bins import Floats
 from core.errors import InputError
-from core.spline_fit import DEFAULTS, SplineSettings, fit_rows
+from core.spline_fit import DEFAULTS, fit_rows
+from core.spline_settings import SplineSettings
 from monitor.arrays import (
     as_columns,
     distinct_labels,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from consumers.validation import Reason
+from consumers.records import Reason
 from core.evaluation import Status
 from core.labels.diagnosis import LabelStatus
 from monitor import SplineCalibrator, config, estimate

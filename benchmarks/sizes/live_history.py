@@ -9,6 +9,7 @@ from benchmarks.sizes.costs import Case, Cost, cost_of_command
 from benchmarks.sizes.inputs import draw_outcomes
 from benchmarks.sizes.live_page import CHART, cost_of_page
 from benchmarks.sizes.live_rig import MODEL, WINDOWS, cost_of_request, cost_until_shown, monitor_of
+from consumers.wall_clock import now_ms
 from core.belief import Belief
 from core.cells import Layout
 from core.checks.reading import CheckState, Firing, Reading
@@ -17,7 +18,6 @@ from core.evaluation import Evaluation, Findings, find
 from core.questions import questions_for
 from core.rows import Rows
 from core.series import Series
-from monitor.calibration.store import now_ms
 from monitor.history.changes import Change, NewEvaluation, NewFiring, Source
 from monitor.history.settings import HistorySettings
 from monitor.history.writer import HistoryWriter

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
-from consumers.decoding.paths import VALUE, is_plain
-from consumers.schema import BINARY, PATH_FIELDS, Fields, LabelFields, Schema, steps
+from consumers.decoding.paths import VALUE, is_plain, steps
+from consumers.schema import BINARY, PATH_FIELDS, Fields, LabelFields, Schema
 from consumers.values import canonical_label
 from core.errors import InputError
 

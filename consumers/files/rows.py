@@ -9,11 +9,13 @@ from typing import Generic
 import numpy as np
 
 from consumers import values
+from consumers.checked import Checked, Good
 from consumers.classes import means_no_label
 from consumers.files.records import Batch
 from consumers.files.spreadsheet import plain_version
+from consumers.records import Reason, Records
 from consumers.schema import BINARY, Fields, Schema
-from consumers.validation import Checked, Good, Reason, Records, filled_times
+from consumers.validation import filled_times
 from core.bins import Ints
 from core.errors import InputError
 from core.rows import Rows

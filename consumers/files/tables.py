@@ -11,11 +11,12 @@ import numpy as np
 import pyarrow as pa
 
 from consumers.decoding.documents import Documents
+from consumers.decoding.lines import JsonDecoder
+from consumers.decoding.paths import escaped
 from consumers.files.columns import refuse_repeats
 from consumers.files.storage import BATCH_ROWS, open_bytes, open_seekable, open_text
-from consumers.json_decoder import JsonDecoder
 from consumers.records import Records
-from consumers.schema import Schema, escaped
+from consumers.schema import Schema
 from core.errors import InputError
 
 _BATCH_CHARACTERS, _LONGEST_LINE = 2 << 20, 64 << 20

@@ -1,6 +1,5 @@
 """How far one reader has come in one topic: in offsets and in event time, and what it has missed."""
 
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import msgspec
 
 from consumers.kafka.seeker import Position
+from consumers.wall_clock import now_ms
 from core.bins import Floats, Ints
 from core.clock import EventClock
 from core.gaps import Gaps
@@ -29,12 +29,12 @@ class Bookmark:
 
     def see(self, partitions: Ints, times_ms: Ints | Floats) -> None:
         """Take in the partition and event time of each good row, in the order read."""
-        self.clock.see(partitions, times_ms, time.time_ns() // 1_000_000)
+        self.clock.see(partitions, times_ms, now_ms())
         self.gaps.see(partitions, times_ms)
 
     def note_gap(self, number: int) -> None:
         start_ms = max(self.clock.newest_ms.get(number, 0), self.clock.now_ms or 0)
-        self.gaps.begin(number, start_ms, time.time_ns() // 1_000_000)
+        self.gaps.begin(number, start_ms, now_ms())
 
     def read_until(self, number: int) -> int:
         """Where it has come further than the source, the offset of the next record that it needs."""

@@ -13,6 +13,7 @@ from msgspec import msgpack
 
 from consumers.kafka.clients import Clients, Properties
 from consumers.kafka.fetched import Fetched
+from consumers.wall_clock import Throttle
 from core.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -21,7 +22,6 @@ Reject = tuple[int, str, str]  # the record's index in its batch, the reason and
 
 PATIENCE_S = 10.0
 _LONGEST_FAULT = 1_000
-_LOG_EVERY_S = 60
 _MOST_LETTERS, _MOST_BYTES = 100_000, 32 << 20
 _OF_THE_PRODUCER = {KafkaError._FATAL, KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT}
 _PRODUCER: Properties = {
@@ -80,7 +80,7 @@ class DeadLetters:
         self._lock = threading.RLock()
         self._waiting = OrderedDict[int, _Waiting]()  # by number
         self._next_number = self._waiting_bytes = 0
-        self._logged_s = -float("inf")
+        self._log = Throttle()
 
     @property
     def is_full(self) -> bool:
@@ -168,8 +168,7 @@ class DeadLetters:
             self._warn(self._clients.describe(error))
 
     def _warn(self, cause: str) -> None:
-        if time.monotonic() - self._logged_s > _LOG_EVERY_S:
-            self._logged_s = time.monotonic()
+        if self._log.allows():
             log.warning("cannot send a rejected record to topic %r: %s", self.topic, cause)
 
 

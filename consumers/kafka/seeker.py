@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer
 
 from consumers.kafka.cluster import Partition, offsets_at
+from consumers.wall_clock import now_ms
 
 
 @dataclass(frozen=True)
@@ -44,10 +45,10 @@ class Seeker:
 
     def time_of_newest(self, partitions: Collection[Partition]) -> int:
         """A time a little before the newest record, or 0 where there is none or the broker cannot seek by time."""
-        now_ms, age_ms = time.time_ns() // 1_000_000, 60_000
-        while age_ms < now_ms and partitions:
-            if max(offsets_at(self._consumer, dict.fromkeys(partitions, now_ms - age_ms)).values()) >= 0:
-                return now_ms - age_ms
+        wall_ms, age_ms = now_ms(), 60_000
+        while age_ms < wall_ms and partitions:
+            if max(offsets_at(self._consumer, dict.fromkeys(partitions, wall_ms - age_ms)).values()) >= 0:
+                return wall_ms - age_ms
             age_ms *= 2
         return 0
 

@@ -12,12 +12,12 @@ from fastavro import _read_common
 
 from consumers.registry import columns
 from consumers.registry.columns import Column, Faults, Path
+from core.durations import DAY_MS
 
 _Type = dict[str, Any]
 
 _DEEPEST = 64
 _MOST_EMPTY_ITEMS = 256  # in arrays of null, where fastavro would let five bytes ask for ten million
-_DAY_MS = 86_400_000
 _PER_MS = {"millis": 1, "micros": 1000, "nanos": 1_000_000}
 _LOGICAL = "logical"  # a key that fastavro does not act on, in place of logicalType
 _READ_AS = {int: ("int", "long"), float: ("float", "double"), bytes: ("bytes", "fixed"), list: ("array",)}
@@ -105,7 +105,7 @@ def _converter(avro_type: _Type, kind: type) -> Callable[[Any], Any] | None:
         is_uuid = logical == "uuid" and avro_type.get("size") == 16
         return (lambda data: str(UUID(bytes=data))) if is_uuid else columns.text_of
     if logical == "date":
-        return _DAY_MS.__mul__
+        return DAY_MS.__mul__
     if meaning == "timestamp" and _PER_MS.get(unit, 1) > 1:
         return _PER_MS[unit].__rfloordiv__
     if meaning == "local-timestamp" and unit in _PER_MS:

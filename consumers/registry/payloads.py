@@ -5,12 +5,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from consumers.records import Reason
 from consumers.registry import columns
 from consumers.registry.client import Registry
 from consumers.registry.columns import Column, Reader
 from consumers.registry.framing import Group, SchemaId, by_message_type, grouped, open_otherwise
 from consumers.registry.schemas import NoReader, extra_named
-from consumers.validation import Reason
 from core.errors import InputError
 
 _OPENINGS = (b"{", b"[")

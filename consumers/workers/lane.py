@@ -8,11 +8,11 @@ from confluent_kafka import KafkaError, Message, TopicPartition
 
 from consumers.kafka.clients import Properties, close_without_waiting
 from consumers.kafka.cluster import Cluster, Partition
+from consumers.wall_clock import Throttle
 from consumers.workers.batch import LANE, Batch, UnreadableBatch
 
 log = logging.getLogger(__name__)
 
-_LOG_EVERY_S = 60
 _MOST_RECORDS = 2_000  # in one read
 _OWN: Properties = {"auto.offset.reset": "earliest", "max.partition.fetch.bytes": 16 << 20}  # it has all the traffic
 
@@ -27,7 +27,7 @@ class Lane:
         self.unreadable = ""  # the latest record, if it was
         self._following: set[Partition] = set()
         self._offset: int | None = None  # the consumer's own
-        self._logged_s = -float("inf")
+        self._log = Throttle()
 
     @property
     def is_current(self) -> bool:
@@ -95,6 +95,5 @@ class Lane:
         return batch
 
     def _warn(self, said: str) -> None:
-        if time.monotonic() - self._logged_s > _LOG_EVERY_S:
-            self._logged_s = time.monotonic()
+        if self._log.allows():
             log.warning("%s", said)

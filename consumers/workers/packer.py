@@ -1,7 +1,6 @@
 """A stretch of records to batches that each fit in one Kafka record."""
 
 import dataclasses
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +15,7 @@ from consumers.kafka.dead_letters import Reject
 from consumers.kafka.fetched import Fetched
 from consumers.kafka.seeker import Position
 from consumers.share import Share, named_rejects, share_of
+from consumers.wall_clock import Throttle
 from consumers.workers.batch import Batch, fingerprint, packed
 from consumers.workers.member import Stretch
 from core.bins import bin_of
@@ -24,7 +24,6 @@ Decode = Callable[[Fetched], dict[Reader, Decoded[Any]]]
 
 _MOST_RECORDS = 50_000
 _FILL = 0.8  # of the size limit, aimed for
-_EXPLAIN_EVERY_S = 60.0
 
 
 @dataclass(eq=False)
@@ -40,7 +39,7 @@ class Packer:
         self._decode, self._keeps_letters = decode, keeps_letters
         self._fingerprints = {reader: fingerprint(reader) for of_topic in readers.values() for reader in of_topic}
         self._records_at_once = dict.fromkeys(readers, _MOST_RECORDS)
-        self._explained_s: dict[Reader, float] = {}
+        self._explaining = Throttle()
 
     def pack(self, stretch: Stretch, lag: int, most_bytes: int) -> Iterator[Parcel]:
         """Raises RegistryUnavailable where a schema cannot be had yet."""
@@ -81,15 +80,10 @@ class Packer:
 
     def _share(self, reader: Reader, decoded: Decoded[Any], fetched: Fetched) -> Share[Any]:
         """With bins, which spares the one engine that work."""
-        share = share_of(reader, decoded, fetched, explains=not len(decoded.taken) and self._may_explain(reader))
+        share = share_of(reader, decoded, fetched, explains=not len(decoded.taken) and self._explaining.allows(reader))
         if reader.of_labels:
             return share
         return dataclasses.replace(share, rows=dataclasses.replace(share.rows, bins=bin_of(share.rows.scores)))
-
-    def _may_explain(self, reader: Reader) -> bool:
-        if is_time := time.monotonic() - self._explained_s.get(reader, -np.inf) > _EXPLAIN_EVERY_S:
-            self._explained_s[reader] = time.monotonic()
-        return is_time
 
 
 def _position(message: Message, after: int = 0) -> Position:

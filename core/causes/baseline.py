@@ -9,7 +9,6 @@ import numpy as np
 from core.bins import Floats, bin_of
 from core.causes.breakdown import (
     GROUPS,
-    OUTCOMES,
     Breakdown,
     Field,
     cells_of_labelled_rows,
@@ -18,7 +17,7 @@ from core.causes.breakdown import (
     places_for,
     places_of_cells,
 )
-from core.cells import Cells, Layout
+from core.cells import OUTCOMES, Cells, Layout
 from core.counts import Counts
 from core.features.binning import SLOTS, Binning
 from core.rows import Categories, Rows

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.bins import Floats, Ints
+from core.bins import TINY, Floats, Ints
 from core.causes.shares import Moments, Shares
 
 FALSE_ALARMS = 0.05  # for all suspects together, in either direction
@@ -20,7 +20,6 @@ _LEAST_PARTS = 0.05, 0.8  # a suspect must explain as much of the change as it h
 _LEAST_PART_OF_FIELD = 0.25
 _SHIFT_Z, _LEAST_SHIFT = 4.0, 0.02  # the second is about a seventh of a standard deviation
 _ROUNDING = 1e-9
-_TINY = 1e-300
 
 
 class Blamed(NamedTuple):
@@ -109,7 +108,7 @@ def _explained(whole: Moments, inside: Moments, rest: Moments, z: float) -> tupl
     has_taken_over = ~has_rest[1] & (inside.weight[0] < rest.weight[0])
     pull = np.where(has_taken_over, whole.mean, pull)
     scatter = np.where(has_taken_over, whole.scatter(whole.mean, whole.variance), scatter)
-    one_row = np.sqrt(scatter.sum(axis=0) / np.maximum(inside.square.sum(axis=0), _TINY))
+    one_row = np.sqrt(scatter.sum(axis=0) / np.maximum(inside.square.sum(axis=0), TINY))
     margins = _margins(scatter / whole.weight**2, whole.weight**2 / whole.square, one_row, z)
     return pull[1] - pull[0], np.where(has_rest[0] & (has_rest[1] | has_taken_over), margins, np.inf)
 

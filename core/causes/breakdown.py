@@ -9,17 +9,15 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from core.bins import BIN_LOGITS, Floats, Ints, Mask
-from core.cells import NEGATIVE, Cells
+from core.bins import Floats, Ints, Mask
+from core.calibrator import is_scored
+from core.cells import NEGATIVE, OUTCOMES, Cells
 from core.counts import Counts
 
-GROUPS, OUTCOMES = 128, 3
-_FIRST_BIN, _GROUP_BINS = (
-    512,
-    24,
-)  # the groups span scores from 1.5e-6 to 1 less that; the two at the ends take the rest
+GROUPS = 128
+# The groups span scores from 1.5e-6 to 1 less that; the two at the ends take the rest.
+_FIRST_BIN, _GROUP_BINS = 512, 24
 GROUP_BINS: Ints = _FIRST_BIN + _GROUP_BINS * np.arange(GROUPS) + _GROUP_BINS // 2
-GROUP_LOGITS: Floats = BIN_LOGITS[GROUP_BINS]
 
 
 class Field(NamedTuple):
@@ -42,14 +40,12 @@ def places_of_cells(cells: Cells) -> Ints:
 
 def places_of_rows(bins: Ints, predicted: Ints) -> Ints:
     """[row, scored class], like `bins`."""
-    scored = np.arange(bins.shape[1])
-    return place_of(scored, predicted[:, None] == (scored if len(scored) > 1 else 1), bins)
+    return place_of(np.arange(bins.shape[1]), is_scored(predicted, bins.shape[1]), bins)
 
 
 def cells_of_labelled_rows(bins: Ints, predicted: Ints, labels: Ints) -> Ints:
-    scored = np.arange(bins.shape[1])
-    outcomes = NEGATIVE + (labels[:, None] == (scored if len(scored) > 1 else 1))
-    return outcomes * places_for(len(scored)) + places_of_rows(bins, predicted)
+    outcomes = NEGATIVE + is_scored(labels, bins.shape[1])
+    return outcomes * places_for(bins.shape[1]) + places_of_rows(bins, predicted)
 
 
 @dataclass(frozen=True, eq=False)

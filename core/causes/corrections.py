@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from core.belief import Belief
-from core.bins import Floats, Ints, sigmoid
+from core.bins import TINY, Floats, Ints, sigmoid
 from core.causes.breakdown import GROUP_BINS, GROUPS, Breakdown
 from core.cells import POSITIVE
 
@@ -67,7 +67,7 @@ class _Labels:
         """One entry for each cell of a group."""
         _, firsts, places = np.unique(self.groups * (cells.max() + 1) + cells, return_index=True, return_inverse=True)
         worth = np.bincount(places, self.worth)
-        offsets = np.bincount(places, self.worth * self.offsets) / np.maximum(worth, 1e-300)
+        offsets = np.bincount(places, self.worth * self.offsets) / np.maximum(worth, TINY)
         return _Labels(self.groups[firsts], offsets, self.design[firsts], self.is_positive[firsts], worth.astype(float))
 
     def logits(self, terms: Floats) -> Floats:
@@ -108,13 +108,13 @@ def _shrunk(terms: Floats, precisions: Floats, log_factors: Floats) -> tuple[Flo
 def _worth(day: Breakdown) -> Floats:
     """Scaled to each value's effective sample size, so that the weights' unit adds no evidence."""
     weights, squares = (np.bincount(day.values, each) for each in (day.weights, day.squares))
-    return day.weights * (weights / np.maximum(squares, 1e-300))[day.values]
+    return day.weights * (weights / np.maximum(squares, TINY))[day.values]
 
 
 def _centres(logits: Floats, scored: Ints, worth: Floats, classes: int) -> Floats:
     """Where labels say most, so that shift and tilt are nearly independent."""
     say = worth * sigmoid(logits) * sigmoid(-logits)
-    return np.bincount(scored, say * logits, classes) / np.maximum(np.bincount(scored, say, classes), 1e-300)
+    return np.bincount(scored, say * logits, classes) / np.maximum(np.bincount(scored, say, classes), TINY)
 
 
 def _design(logits: Floats, centres: Floats) -> Floats:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from core.belief import Belief
-from core.bins import BINS, Floats, Ints
+from core.bins import BINS, TINY, Floats, Ints
 from core.causes.breakdown import places_for, places_of_cells
 from core.cells import UNLABELLED, Cells, totals
 from core.expectation import Expectation, expect, row_errors
@@ -20,7 +20,6 @@ _STEP = 1e-5  # as a share of the entry that is moved
 _LEAST_STEP = 1e-10
 _MOST_RANGES, _LEAST_RANGES = 64, 8
 _MOST_ENTRIES = 1 << 20  # in one batch of tallies
-_TINY = np.finfo(float).tiny
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +94,7 @@ def _ranges(sides: list[Expectation]) -> Ints:
             for weights in (side.positives, side.negatives)
         ]
     )
-    shares = (masses / np.maximum(masses.sum(axis=-1, keepdims=True), _TINY)).mean(axis=0)
+    shares = (masses / np.maximum(masses.sum(axis=-1, keepdims=True), TINY)).mean(axis=0)
     count = max(_MOST_RANGES // scored_classes, _LEAST_RANGES)
     return np.minimum(((shares.cumsum(axis=-1) - shares / 2) * count).astype(int), count - 1)
 
@@ -103,11 +102,11 @@ def _ranges(sides: list[Expectation]) -> Ints:
 def _by_coarse_cell(gradient: Tally, ranges: Ints, blind: list[Expectation]) -> Floats:
     """Both sides give a coarse cell the same mean, so that rows alike have the same influence in both."""
     cells = Cells(blind[0].cells.classes, *map(np.concatenate, zip(*(_columns(side) for side in blind), strict=True)))
-    chances = np.concatenate([side.positives / np.maximum(side.cells.weights, _TINY) for side in blind])
+    chances = np.concatenate([side.positives / np.maximum(side.cells.weights, TINY) for side in blind])
     if_positive, if_negative = _if_each_label(gradient, ranges, cells, chances)
     by_outcome = chances * if_positive + (1 - chances) * if_negative, if_negative, if_positive
     places, count = places_of_cells(cells), places_for(cells.scored_classes)
-    weights = np.maximum(np.bincount(places, cells.weights, count), _TINY)
+    weights = np.maximum(np.bincount(places, cells.weights, count), TINY)
     return np.concatenate([np.bincount(places, cells.weights * each, count) / weights for each in by_outcome])
 
 
@@ -122,16 +121,15 @@ def _if_each_label(gradient: Tally, ranges: Ints, cells: Cells, chances: Floats)
     for slope, (yes, no) in zip((gradient.squared_error, gradient.log_error), row_errors(cells), strict=True):
         if_positive, if_negative = if_positive + slope * yes, if_negative + slope * no
     if cells.classes == 2:
-        return if_positive + gradient.confusion[1, cells.predicted], if_negative + gradient.confusion[
-            0, cells.predicted
-        ]
+        if_one, if_zero = gradient.confusion[1, cells.predicted], gradient.confusion[0, cells.predicted]
+        return if_positive + if_one, if_negative + if_zero
     # A row has one cell of each class, and one positive among them, so these shifts move every row alike. They leave
     # little in the cells of the classes that were not predicted, whose variance can only be bounded.
     if_positive = if_positive + gradient.confusion[cells.scored, cells.predicted]
     others = cells.weights * ~cells.was_predicted
-    by_class = np.bincount(cells.scored, others * if_negative) / np.maximum(np.bincount(cells.scored, others), _TINY)
+    by_class = np.bincount(cells.scored, others * if_negative) / np.maximum(np.bincount(cells.scored, others), TINY)
     if_positive, if_negative = if_positive - by_class[cells.scored], if_negative - by_class[cells.scored]
-    return if_positive - (others * chances) @ if_positive / max(float(others @ chances), _TINY), if_negative
+    return if_positive - (others * chances) @ if_positive / max(float(others @ chances), TINY), if_negative
 
 
 def _scaled(tally: Tally, factor: float) -> Tally:

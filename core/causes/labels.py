@@ -6,16 +6,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from core.causes.breakdown import OUTCOMES, places_for
-from core.cells import NEGATIVE, UNLABELLED, Layout
+from core.causes.breakdown import places_for
+from core.cells import NEGATIVE, OUTCOMES, UNLABELLED, Layout
 from core.counts import Counts
-from core.durations import LONG_AGO_MS
+from core.durations import DAY_MS, LONG_AGO_MS
 from core.labels.ledger import Ledger
 from core.labels.period import Period
 from core.labels.policy import Verdict
 from core.pane import Pane, restored_panes, stored_panes
 
-_DAY_MS, _MOST_DAYS = 86_400_000, 8
+_MOST_DAYS = 8
 _MOST_BYTES = 64 << 20
 
 
@@ -49,9 +49,9 @@ class SegmentLabels:
             old = periods.get(whole.start_ms, Kept(whole, ()))
             new = periods[whole.start_ms] = self._changed(old, whole, change := changes.get(whole.start_ms))
             if old.whole.verdict != whole.verdict:
-                by_day[whole.start_ms // _DAY_MS] += new.usable(), -old.usable()
+                by_day[whole.start_ms // DAY_MS] += new.usable(), -old.usable()
             elif change:
-                by_day[whole.start_ms // _DAY_MS].append(_usable(change, whole))
+                by_day[whole.start_ms // DAY_MS].append(_usable(change, whole))
         self._note_usable(by_day)
         self.periods = self._within_bounds(periods, retired_until_ms)
 

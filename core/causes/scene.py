@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from core.belief import Belief
+from core.bins import TINY
 from core.causes.baseline import decided_like
 from core.causes.blame import blamed_in, critical_z, suspects_in
 from core.causes.breakdown import Breakdown, Field, places_for, places_of_cells
@@ -147,7 +148,7 @@ def _are_alike(before: Breakdown | None, after: Breakdown) -> bool:
 def _weighted_like(breakdown: Breakdown, sample: Cells) -> Breakdown:
     places = breakdown.cells % breakdown.places
     wanted = np.bincount(places_of_cells(sample), sample.weights, breakdown.places)
-    return breakdown.scaled(wanted[places] / np.maximum(np.bincount(places, breakdown.weights)[places], 1e-300))
+    return breakdown.scaled(wanted[places] / np.maximum(np.bincount(places, breakdown.weights)[places], TINY))
 
 
 def _judged(metric: str, accounts: list[Account]) -> Explanation:

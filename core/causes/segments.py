@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from core.causes.breakdown import OUTCOMES, Breakdown, Field, places_for, places_of_cells
-from core.cells import Layout
+from core.causes.breakdown import Breakdown, Field, places_for, places_of_cells
+from core.cells import OUTCOMES, Layout
 from core.counts import Counts
 from core.series import Series
 

@@ -6,11 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.bins import Floats
+from core.bins import TINY, Floats
 from core.causes.breakdown import GROUPS, Breakdown
 from core.causes.influence import Change
-
-_TINY = 1e-300
 
 
 class Moments(NamedTuple):
@@ -27,21 +25,19 @@ class Moments(NamedTuple):
 
     @property
     def mean(self) -> Floats:
-        return self.influence / np.maximum(self.weight, _TINY)
+        return self.influence / np.maximum(self.weight, TINY)
 
     @property
     def variance(self) -> Floats:
         """Exact for a binary model, and otherwise never too small."""
-        square, pairs = (
-            np.maximum(self.square, _TINY),
-            ((self.main, self.main_squared), (self.others, self.others_squared)),
-        )
+        square = np.maximum(self.square, TINY)
+        pairs = (self.main, self.main_squared), (self.others, self.others_squared)
         main, others = (np.sqrt(np.maximum(second / square - (first / square) ** 2, 0)) for first, second in pairs)
         return (main + others) ** 2
 
     def scatter(self, about: Floats, least_variance: Floats) -> Floats:
         """The sum of squared weight times squared distance."""
-        centre = (self.main + self.others) / np.maximum(self.square, _TINY)
+        centre = (self.main + self.others) / np.maximum(self.square, TINY)
         return self.square * (np.maximum(self.variance, least_variance) + (centre - about) ** 2)
 
 

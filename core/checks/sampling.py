@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.bins import Floats
+from core.bins import TINY, Floats
 from core.cells import totals
 from core.expectation import Expectation, row_errors
 from core.intervals import range_scores, score_ranges
@@ -12,7 +12,6 @@ from core.metrics import Metric, Tally
 
 _DRAWS, _RANGES = 199, 16
 _PRIOR_ROWS = 0.5  # of each outcome on each side of the decision, so that a few rows that agree are not certain
-_TINY = np.finfo(float).tiny
 
 
 class Spread(NamedTuple):
@@ -43,7 +42,7 @@ def resample(expected: Expectation) -> Tally:
 
     weights, positives = grouped(cells.weights), grouped(expected.positives)
     row_weight = cells.squares.sum() / cells.weights.sum()
-    rows = weights**2 / np.maximum(grouped(cells.squares), _TINY)
+    rows = weights**2 / np.maximum(grouped(cells.squares), TINY)
     scales = _scales(rows, random)
     unseen = _unseen(weights, random) * row_weight
     drawn_positives = (scales * positives).sum(axis=-1) + unseen[1]
@@ -67,7 +66,7 @@ def _scales(rows: Floats, random: np.random.Generator) -> Floats:
 def _unseen(weights: Floats, random: np.random.Generator) -> Floats:
     """[label, draw, class, side, range]: the prior's rows, which lie where the labelled ones do."""
     labelled = weights[..., 1:].sum(axis=-1)
-    shares = labelled / np.maximum(weights.sum(axis=(2, 3))[..., None], _TINY)
+    shares = labelled / np.maximum(weights.sum(axis=(2, 3))[..., None], TINY)
     rows = random.standard_gamma(_PRIOR_ROWS, (2, _DRAWS + 1, *shares.shape[:2], 1))
     rows[:, 0] = 0
     return rows * shares
@@ -78,7 +77,7 @@ def _confusion(sample: Floats, positives: Floats, negatives: Floats) -> Floats:
     if len(sample) == 2:
         return np.stack([negatives[:, 0], positives[:, 0]], axis=1)
     others = 1 - np.eye(len(sample))
-    mistaken = (sample + _TINY) * others
+    mistaken = (sample + TINY) * others
     return positives[:, None, :, 1] * (1 - others) + negatives[:, None, :, 1] * mistaken / mistaken.sum(axis=0)
 
 
@@ -86,7 +85,7 @@ def _with_errors_moved(confusion: Floats, row_weight: float, random: np.random.G
     """Which class each wrong prediction really is varies too."""
     others = 1 - np.eye(confusion.shape[-1])
     mistaken = confusion[0] * others / row_weight
-    drawn = (random.standard_gamma(mistaken, confusion.shape) + mistaken * 1e-9 + _TINY) * others
+    drawn = (random.standard_gamma(mistaken, confusion.shape) + mistaken * 1e-9 + TINY) * others
     moved = drawn / drawn.sum(axis=1, keepdims=True) * (confusion * others).sum(axis=1, keepdims=True)
     moved[0] = confusion[0] * others
     return confusion * (1 - others) + moved

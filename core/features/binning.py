@@ -29,9 +29,8 @@ class Binning:
     edges: tuple[float, ...] = ()
     names: tuple[str, ...] = ()
     is_of_reference: bool = False
-    known: bytes | None = (
-        None  # sorted hashes of the reference's other texts; None if it has too many, or there is none
-    )
+    # Sorted hashes of the reference's other texts; None if it has too many, or there is no reference.
+    known: bytes | None = None
 
     @classmethod
     def of_reference(cls, values: Values) -> "Binning":

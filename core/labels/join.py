@@ -10,9 +10,10 @@ import numpy as np
 
 from core.bins import Ints, Mask
 from core.columns import Columns
+from core.durations import DAY_MS, HOUR_MS
 
-LEAD_MS = 86_400_000  # how long a label waits for its prediction
-_SAME_OCCASION_MS = 3_600_000  # a version that first scores an id later than this after another did is asking anew
+LEAD_MS = DAY_MS  # how long a label waits for its prediction
+_SAME_OCCASION_MS = HOUR_MS  # a version that first scores an id later than this after another did is asking anew
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,8 +10,8 @@ from math import ceil
 import numpy as np
 
 from core.bins import Ints, Mask
-from core.engine import RETRACTED, Placed, Relabelled
 from core.labels.join import Index, Keys, Labels, context, is_in_time, label_context, plain_pairs
+from core.placed import RETRACTED, Placed, Relabelled
 from core.rows import NO_ID, UNKNOWN, Rows
 
 NEW = -1  # the place of a row that is not stored yet

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from core.bins import Floats, Ints, sigmoid
+from core.bins import TINY, Floats, Ints, sigmoid
 from core.learning.counts import LabelledCounts
 from core.learning.reference import Reference
 from core.learning.shapes import GROUPS, Shapes, mean_logit
@@ -72,10 +72,10 @@ def score_moves(shapes: Shapes, rows: Floats, chances: Floats) -> tuple[Floats, 
 
     Returns that move, less what sampling alone would explain, and its square in standard errors.
     """
-    total, expected = np.maximum(rows.sum(axis=-1), 1e-300), np.vecdot(rows, chances)
+    total, expected = np.maximum(rows.sum(axis=-1), TINY), np.vecdot(rows, chances)
     move = mean_logit(expected, total) - shapes.usual_logit
     surprise = move**2 * total / shapes.row_variance
-    return move * np.maximum(1 - 2 / np.maximum(surprise, 1e-300), 0), surprise
+    return move * np.maximum(1 - 2 / np.maximum(surprise, TINY), 0), surprise
 
 
 def limited(step: Floats) -> Floats:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from core.bins import BINS, Floats, Ints, Mask, bin_of
+from core.calibrator import is_scored
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,7 @@ class LabelledCounts:
     ) -> "LabelledCounts":
         """Count rows that each state their own period."""
         rows, scored = scores.shape
-        is_class = labels[:, None] == (np.arange(scored) if scored > 1 else 1)
+        is_class = is_scored(labels, scored)
         worth = (np.ones(rows) if weights is None else _as_effective_rows(weights))[:, None]
         return _tally(
             scored,

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from core.bins import Floats, Ints, bin_of
+from core.bins import TINY, Floats, Ints, bin_of
 from core.causes.baseline import Baseline
 from core.cells import Cells, Layout
 from core.counts import Counts
+from core.durations import DAY_MS
 from core.learning.counts import LabelledCounts
 from core.learning.shapes import GROUPS
 from core.rows import Rows
@@ -19,7 +20,7 @@ LEAST_BLOCK_ROWS = 50
 BANDS = GROUPS
 # Rows with no times are taken to be in time order, to span a month, and to be far older than any stream.
 UNTIMED_START_MS = -(10**12)
-UNTIMED_SPAN_MS = 30 * 86_400_000
+UNTIMED_SPAN_MS = 30 * DAY_MS
 _NOT_ARRAYS = "counts", "has_decisions", "baseline"
 
 
@@ -68,7 +69,7 @@ class Reference:
     def band_means(self, scored: int, values: Floats) -> Floats:
         """Average values by bin over one scored class's rows in each band."""
         bands, rows = _bands(self.positives, self.negatives)[scored], self.positives[scored] + self.negatives[scored]
-        return np.bincount(bands, rows * values, BANDS) / np.maximum(np.bincount(bands, rows, BANDS), 1e-300)
+        return np.bincount(bands, rows * values, BANDS) / np.maximum(np.bincount(bands, rows, BANDS), TINY)
 
     def to_json(self) -> dict[str, Any]:
         arrays = {name: _as_lists(column) for name, column in vars(self).items() if name not in _NOT_ARRAYS}
@@ -104,7 +105,7 @@ def _as_lists(column: Floats) -> list[Any]:
 def _bands(positives: Floats, negatives: Floats) -> Ints:
     """The band of each [scored class, bin]. Both labels get an equal say, so that a rare one is not lumped together."""
     sides = np.stack([positives, negatives])
-    shares = (sides / np.maximum(sides.sum(axis=2, keepdims=True), 1e-300)).mean(axis=0)
+    shares = (sides / np.maximum(sides.sum(axis=2, keepdims=True), TINY)).mean(axis=0)
     return np.clip(((shares.cumsum(axis=1) - shares / 2) * BANDS).astype(np.int64), 0, BANDS - 1)
 
 

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from core.belief import Belief
-from core.bins import Floats
+from core.bins import TINY, Floats
 from core.calibrator import Calibrator
 from core.errors import InputError
 from core.learning.counts import LabelledCounts
 from core.learning.reference import Reference
-from core.spline_fit import DEFAULTS, SplineSettings, fit_calibrator
+from core.spline_fit import DEFAULTS, fit_calibrator
+from core.spline_settings import SplineSettings
 
 LEAST_OF_EACH_CLASS = 20  # labels, to fit a first calibrator
 LEAST_HELD_OUT = 20  # labels of the rarer outcome, to judge a candidate
@@ -108,7 +109,7 @@ def _discounted(
     old = np.zeros((2, 1, 1)) if reference is None else np.stack([reference.positives, reference.negatives])
     edges = counts.block_edges(64)
     sizes = np.r_[old.sum(), np.diff(np.r_[0, np.cumsum(counts.positives + counts.negatives)][edges])]
-    ages = (sizes.sum() - sizes.cumsum() + sizes / 2) / max(sizes.sum(), 1e-300)
+    ages = (sizes.sum() - sizes.cumsum() + sizes / 2) / max(sizes.sum(), TINY)
     worth = 0.5 ** ((ages - ages[-1]) / half_life)
     sums, squares = (
         np.stack(counts.histograms(np.repeat(weights[1:], np.diff(edges)))) + weights[0] * old

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from core.bins import Floats, Ints, sigmoid
+from core.bins import TINY, Floats, Ints, sigmoid
 
 SHAPES = 4
 GROUPS = 32
@@ -24,7 +24,7 @@ class Shapes:
     @classmethod
     def around(cls, logits: Floats, rows: Floats) -> "Shapes":
         chances = sigmoid(logits)
-        information = rows * chances * (1 - chances) + 1e-300
+        information = rows * chances * (1 - chances) + TINY
         centre = np.average(logits, weights=information)
         spread = np.sqrt(np.average((logits - centre) ** 2, weights=information))
         usual_logit = mean_logit(rows @ chances, rows.sum())
@@ -49,5 +49,5 @@ class Shapes:
 
 def mean_logit(expected: Floats, rows: Floats) -> Floats:
     """The log-odds of `expected` positives in `rows`, which is 0 where there are no rows."""
-    tiny = 1e-12 * rows + 1e-300
+    tiny = 1e-12 * rows + TINY
     return np.log((expected + tiny) / (np.maximum(rows - expected, 0) + tiny))

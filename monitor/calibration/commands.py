@@ -14,7 +14,8 @@ from core.errors import InputError
 from core.held_out import FOLDS, held_out_probabilities, quality
 from core.labels.rejoin import own_labels
 from core.rows import Rows
-from core.spline_fit import SplineSettings, fit_rows
+from core.spline_fit import fit_rows
+from core.spline_settings import SplineSettings
 from core.times import iso_time
 from monitor.calibration.format import StoredCalibrator
 from monitor.calibration.references import ReferenceRows, read_reference, schema_of

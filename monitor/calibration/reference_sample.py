@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from core.errors import InputError
-from core.rows import Categories, Rows
+from core.rows import Rows
 
 _MOST_VERSIONS = 100
 _THINNED_TO = 0.75
@@ -22,7 +22,7 @@ class Sample:
         self._parts: dict[str, list[Rows]] = {}
 
     def add(self, rows: Rows) -> None:
-        versions = Categories.blank(len(rows)) if rows.versions is None else rows.versions
+        versions = rows.versions_or_blank
         for code in np.flatnonzero(np.bincount(versions.codes)):
             name, part = versions.names[code], rows[np.flatnonzero(versions.codes == code)]
             self.offered[name] += len(part)

@@ -10,8 +10,8 @@ from msgspec.structs import replace as replace_fields
 
 from consumers.files.reading import classes_in, has_fields, read_rows
 from consumers.files.rows import FileRows
+from consumers.records import Reason
 from consumers.schema import BINARY, CLASS, Schema
-from consumers.validation import Reason
 from core.bins import sigmoid
 from core.causes.baseline import Baseline
 from core.errors import InputError

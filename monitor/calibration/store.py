@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from consumers.wall_clock import now_ms
 from core.errors import InputError
 from monitor.calibration.format import StoredCalibrator, UnusableFileError, decode, decode_pin, encode, encode_pin
 from monitor.calibration.store_files import StoreError, StoreFiles
@@ -149,10 +150,6 @@ class CalibratorStore:
 
 def describe(model: str, version: str) -> str:
     return f"model {model!r}" + (f" version {version!r}" if version else "")
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 def _name(text: str) -> str:

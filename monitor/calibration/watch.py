@@ -12,8 +12,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from math import inf
 
+from consumers.wall_clock import now_ms
 from core.errors import InputError
-from monitor.calibration.store import CalibratorStore, Listing, StoredCalibrator, UnusableFileError, describe, now_ms
+from monitor.calibration.store import CalibratorStore, Listing, StoredCalibrator, UnusableFileError, describe
 
 log = logging.getLogger(__name__)
 

@@ -1,12 +1,12 @@
 """One model's custom metrics. A failure is logged and counted here, and goes no further than a reason."""
 
 import logging
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from consumers.wall_clock import Throttle
 from core.bins import Floats
 from core.evaluation import Basis, Evaluation
 from core.labels.realized import Realized
@@ -35,7 +35,7 @@ class Custom:
         checked = {check.metric for check in model.checks.values()} if is_live else set()
         self._checks_estimated = not checked.isdisjoint((name, f"estimated_{name}"))
         self._checks_realized = f"realized_{name}" in checked
-        self.failures, self._logged_s = 0, -np.inf
+        self.failures, self._log = 0, Throttle(_LOG_EVERY_S)
         self._is_live = is_live
 
     @property
@@ -72,8 +72,7 @@ class Custom:
 
     def _note(self, failure: MetricFailure) -> None:
         self.failures += 1
-        if time.monotonic() - self._logged_s > _LOG_EVERY_S:
-            self._logged_s = time.monotonic()
+        if self._log.allows():
             said = "model %r has no %s (%d times so far): its function %s"
             log.warning(said, self._model_name, self.name, self.failures, failure)
 

@@ -1,6 +1,5 @@
 """Sends the model's scores at once, and their labels well after the rows have left the shortest window."""
 
-import time
 from collections import deque
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ import numpy as np
 from confluent_kafka import Producer
 from sklearn import metrics
 
+from consumers.wall_clock import now_ms
 from monitor.demo.scenario import CHANNELS, Scenario, Scored
 
 PREDICTIONS, LABELS, TRIGGERS = TOPICS = "demo-predictions", "demo-labels", "demo-triggers"
@@ -35,9 +35,9 @@ class Traffic:
         self._unlabelled: deque[_Burst] = deque()
 
     def send_burst(self, drift: float) -> None:
-        now_ms = time.time_ns() // 1_000_000
-        self._send_predictions(_Burst(now_ms, self._scenario.score_new_rows(_BURST_ROWS, drift)))
-        while now_ms - self._unlabelled[0].sent_ms >= LABEL_DELAY_S * 1000:
+        wall_ms = now_ms()
+        self._send_predictions(_Burst(wall_ms, self._scenario.score_new_rows(_BURST_ROWS, drift)))
+        while wall_ms - self._unlabelled[0].sent_ms >= LABEL_DELAY_S * 1000:
             self._send_labels(self._unlabelled.popleft())
 
     def true_metrics(self, since_ms: int, rows: int) -> dict[str, float] | None:

@@ -7,7 +7,7 @@ from core.bins import Floats, bin_of, sigmoid
 from core.checks.evidence import ks_doubt
 from core.errors import InputError
 from core.learning import Reference
-from core.rows import Categories, Rows
+from core.rows import Rows
 from monitor.calibration.store import CalibratorStore
 from monitor.calibration.supply import ReplaySupply
 from monitor.config import Model
@@ -32,7 +32,7 @@ class DrySupply(ReplaySupply):
 def check_calibrators(
     supply: DrySupply, store: CalibratorStore, model: Model, schema: Schema, rows: Rows, report: Report
 ) -> None:
-    versions = rows.versions or Categories.blank(len(rows))
+    versions = rows.versions_or_blank
     names = np.array(versions.names, object)[versions.codes]
     seen = sorted(set(names))[: model.max_versions]
     try:

@@ -10,6 +10,7 @@ import numpy as np
 
 from consumers.records import Reason
 from consumers.schema import Source
+from core.durations import DAY_MS
 from monitor.dry_run.draft import PREDICTIONS, Draft
 from monitor.dry_run.probe import Probe, words_of
 from monitor.dry_run.report import Report, length_of_time, listed
@@ -17,7 +18,7 @@ from monitor.dry_run.report import Report, length_of_time, listed
 _ID = re.compile(r"\b(\w*id|key|txn|transaction|request|order|ref\w*)\b")
 _TIME = re.compile(r"\b(\w*time\w*|date|at|ts|when|created|ms)\b")
 _VERSION = re.compile(r"(?<!schema )(?<!event )(?<!api )(?<!spec )(?<!app )\b(version|revision|variant|modelversion)\b")
-_QUARTER_MS, _FAR_MS, _NEAR_MS, _DAY_MS = 900_000, 600_000, 120_000, 86_400_000
+_QUARTER_MS, _FAR_MS, _NEAR_MS = 900_000, 600_000, 120_000
 _MOST_VERSIONS = 20
 
 
@@ -37,7 +38,7 @@ def with_times(draft: Draft, kind: str, probe: Probe, report: Report) -> Draft:
     if source.timestamp and (is_unreadable or not is_present):
         paths = [each for each in probe.paths(source) if _TIME.search(words_of(each)) and probe.texts(source, each)]
         gaps = {path: abs(_gap_ms(draft.amended(kind, timestamp=path), kind, probe)) for path in paths}
-        best = min((path for path in gaps if gaps[path] < 30 * _DAY_MS), key=gaps.__getitem__, default="")
+        best = min((path for path in gaps if gaps[path] < 30 * DAY_MS), key=gaps.__getitem__, default="")
         if is_unreadable:
             report.say(f"The times at {source.timestamp} cannot be read; {best or 'those of the records'} can.")
         else:

@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from core.durations import DAY_MS, HOUR_MS
 from monitor.output import printable
 
 _MOST_LISTED = 6
-_UNITS = ("d", 86_400_000), ("h", 3_600_000), ("min", 60_000)
+_UNITS = ("d", DAY_MS), ("h", HOUR_MS), ("min", 60_000)
 
 
 class Report:

@@ -8,10 +8,10 @@ import numpy as np
 from consumers.decoding.cells import has_rows
 from consumers.decoding.topic import Decoded
 from consumers.schema import BINARY, Schema, Source
+from consumers.wall_clock import now_ms
 from core.bins import Ints
 from core.rows import UNKNOWN, Categories, Rows
 from core.times import iso_time
-from monitor.calibration.store import now_ms
 from monitor.dry_run.draft import LABELS, Draft
 from monitor.dry_run.probe import Probe
 from monitor.dry_run.report import Report, counted, length_of_time, tallied

@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Iterator
 from math import lcm
 
-from core.durations import LONG_AGO_MS
+from core.durations import HOUR_MS, LONG_AGO_MS
 from core.window import Span
 
 MANY_SEGMENTS = 50
-_HOUR_MS = 3_600_000
 
 
 def step_ms(span: Span, period_ms: int) -> int:
@@ -16,7 +15,7 @@ def step_ms(span: Span, period_ms: int) -> int:
 
 
 def segment_step_ms(span: Span, segments: int) -> int:
-    return lcm(span.length_ms, _HOUR_MS) if segments > MANY_SEGMENTS else span.length_ms
+    return lcm(span.length_ms, HOUR_MS) if segments > MANY_SEGMENTS else span.length_ms
 
 
 def ends_holding(times_ms: Iterable[int], length_ms: int, every_ms: int) -> Iterator[int]:

@@ -10,15 +10,13 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
-from rich.console import Console
-
 from core.errors import InputError
 from core.metrics import HEADLINE
 from monitor.history.database import FILE_NAME, reading, require_other_file
 from monitor.history.flat import Columns, columns_of, flattened
 from monitor.history.reader import Reader
 from monitor.history.selection import Selection
-from monitor.output import plain_table, printable, replacing
+from monitor.output import plain_console, plain_table, plain_time, printable, replacing
 
 Document = dict[str, Any]
 
@@ -106,8 +104,7 @@ def _show(documents: Sequence[Document], selection: Selection, limit: int | None
         return
     metrics = selection.metrics or HEADLINE
     rows = [_firing_cells(each) if "fired" in each else _evaluation_cells(each, metrics) for each in documents]
-    console = Console(file=file)
-    console.width = console.width if console.is_terminal else 400
+    console = plain_console(file)
     console.print(plain_table({printable(heading): [printable(row[heading]) for row in rows] for heading in rows[0]}))
     for name in selection.metrics:
         if not any(row[name] or row[f"realized {name}"] for row in rows):
@@ -117,7 +114,10 @@ def _show(documents: Sequence[Document], selection: Selection, limit: int | None
 
 
 def _evaluation_cells(document: Document, metrics: Sequence[str]) -> dict[str, str]:
-    cells = {"end (UTC)": _moment(document["end"]), **{name: document[name] for name in ("model", "version", "window")}}
+    cells = {
+        "end (UTC)": plain_time(document["end"]),
+        **{name: document[name] for name in ("model", "version", "window")},
+    }
     cells |= {"segment": _pairs(document["segment"]), "rows": f"{document['predictions']:,}"}
     for name in metrics:
         realized = document.get("realized", {}).get(name)
@@ -128,16 +128,12 @@ def _evaluation_cells(document: Document, metrics: Sequence[str]) -> dict[str, s
 
 
 def _firing_cells(document: Document) -> dict[str, str]:
-    cells = {"at (UTC)": _moment(document["at"]), **{name: document[name] for name in ("model", "version", "check")}}
+    cells = {"at (UTC)": plain_time(document["at"]), **{name: document[name] for name in ("model", "version", "check")}}
     return cells | {"change": "fired" if document["fired"] else "cleared", "reason": document["reason"]}
 
 
 def _band(value: float, lower: float | None, upper: float | None) -> str:
     return f"{value:.3f}" if lower is None or upper is None else f"{value:.3f} ({lower:.3f}-{upper:.3f})"
-
-
-def _moment(time: str) -> str:
-    return time.replace("T", " ").removesuffix("Z")
 
 
 def _pairs(mapping: dict[str, str]) -> str:

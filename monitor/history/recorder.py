@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from math import ceil
 
+from consumers.wall_clock import now_ms
 from core.checks.reading import Firing
-from core.durations import LONG_AGO_MS
+from core.durations import HOUR_MS, LONG_AGO_MS
 from core.evaluation import Evaluation, Status, Withheld
 from core.labels.ledger import LabelTime
 from core.series import Series
 from core.window import Span
-from monitor.calibration.store import now_ms
 from monitor.custom.late import LateCustom
 from monitor.history.allowance import Allowance
 from monitor.history.backfill import Backfill
@@ -25,7 +25,7 @@ from monitor.history.changes import Change, NewEvaluation, NewFiring, NewRealize
 from monitor.history.writer import HistoryWriter
 from monitor.model import MonitoredModel
 
-_RECENT_MS = 3_600_000
+_RECENT_MS = HOUR_MS
 _OWED_AFTER_S = 240.0  # however many models there are, each that keeps up gets an end this often
 _STUDY_PATIENCE_S = 2.0
 _MOST_WAITING_ENDS = 12  # for their segments; each keeps its windows' counts alive

@@ -1,12 +1,12 @@
 """Which rows of the history someone asks for. The command's options and the API's parameters are both read here."""
 
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
 
+from consumers.wall_clock import now_ms
 from core.durations import LONG_AGO_MS, duration_ms
 from core.errors import InputError
 
@@ -86,7 +86,7 @@ def _time_ms(query: Query, name: str, default_ms: int) -> int:
     if (text := only(query, name)) is None:
         return default_ms
     with suppress(InputError):
-        return time.time_ns() // 10**6 - duration_ms(text)
+        return now_ms() - duration_ms(text)
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:

@@ -2,12 +2,12 @@
 
 import logging
 import threading
-import time
 from collections import deque
 from contextlib import suppress
 from pathlib import Path
 from sqlite3 import Connection
 
+from consumers.wall_clock import now_ms
 from monitor.history.changes import Change, NewEvaluation, expire
 from monitor.history.database import HistoryError, RefusedError, explaining, open_to_write
 from monitor.history.settings import HistorySettings
@@ -83,7 +83,7 @@ class HistoryWriter:
 
     def _write(self, batch: list[Change]) -> None:
         self._database = self._database or open_to_write(self._folder)
-        wall_ms = time.time_ns() // 10**6
+        wall_ms = now_ms()
         made = (change.evaluation for change in batch if isinstance(change, NewEvaluation))
         times_ms = {each.model: each.end_ms for each in made if not each.series.segment}
         with explaining(self._folder, "write"), self._database:

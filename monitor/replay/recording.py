@@ -8,11 +8,11 @@ import numpy as np
 
 from core.bins import Ints, Mask
 from core.durations import LONG_AGO_MS
-from core.engine import Placed, Relabelled
 from core.errors import InputError
 from core.labels.join import Keys, Labels
 from core.labels.rejoin import keys_of, own_labels
 from core.labels.timeline import timeline
+from core.placed import Placed, Relabelled
 from core.rows import NO_ID, UNKNOWN, Categories, Rows, Values
 from monitor.replay.spill import Cursor, Records, Sorter, Tape, joined, packed, unpacked
 
@@ -38,7 +38,7 @@ class Recording:
         self.first_ms = min(self.first_ms, int(rows.times_ms.min()))
         self.last_ms = max(self.last_ms, int(rows.times_ms.max()))
         self._absent -= {name for name in self._absent if getattr(rows, name) is not None}
-        texts = [Categories.blank(len(rows)) if rows.versions is None else rows.versions, *rows.segments]
+        texts = [rows.versions_or_blank, *rows.segments]
         codes = np.column_stack([_coded(text, known) for text, known in zip(texts, self._codes, strict=True)])
         predicted = np.full(len(rows), UNKNOWN, np.int8) if rows.predicted is None else rows.predicted
         classes = {"predicted": predicted.astype(np.int8), "labels": own_labels(rows).astype(np.int8)}

@@ -19,7 +19,7 @@ from core.labels.diagnosis import Diagnosis, LabelStatus
 from core.metrics import HEADLINE
 from core.times import iso_time
 from monitor.calibration.store import describe
-from monitor.output import plain_table, printable, replacing
+from monitor.output import plain_console, plain_table, plain_time, printable, replacing
 from monitor.replay.driver import Replay
 
 _MOST_SHOWN, _MOST_EXPLAINED = 100, 5
@@ -54,8 +54,7 @@ def show_replay(replay: Replay, output: Path | None, report: Path | None = None)
         if page_file:
             readings = replay.model.watch.readings
             page_file.write(page.html(replay.latest, readings, replay.firings, replay.diagnosis(), replay.backtest))
-    console = Console(markup=False, highlight=False, emoji=False)
-    console.width = console.width if console.is_terminal else 400
+    console = plain_console()
     console.print(plain_table(_evaluation_columns(shown)))
     if count > len(shown):
         print(f"These are the last {len(shown)} of {count:,} evaluations; {output or '--output'} has them all.")
@@ -147,7 +146,7 @@ def _band(estimate: Estimate | None) -> str:
 
 
 def _time(time_ms: int) -> str:
-    return iso_time(time_ms).replace("T", " ").removesuffix("Z")
+    return plain_time(iso_time(time_ms))
 
 
 def _writing(path: Path, stack: ExitStack) -> TextIO:

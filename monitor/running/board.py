@@ -8,10 +8,11 @@ from dataclasses import replace
 from math import inf
 from typing import NamedTuple
 
+from consumers.wall_clock import now_ms
 from core.counts import Counts
 from core.evaluation import Evaluation, Status, Withheld
 from core.series import Series
-from monitor.calibration.store import describe, now_ms
+from monitor.calibration.store import describe
 from monitor.running.live import LiveModel
 from monitor.storage import last_segments
 

@@ -1,7 +1,6 @@
 """One model's reading of one topic: its offsets, its share of each decoded batch, and its time."""
 
 import logging
-import time
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, Generic
@@ -17,6 +16,7 @@ from consumers.kafka.source import KafkaSource, Progress
 from consumers.records import Reason
 from consumers.schema import Schema
 from consumers.share import Passing, Rejection, Share, named_rejects, share_of
+from consumers.wall_clock import Throttle
 from consumers.workers.batch import Batch, fingerprint, unpacked
 from core.bins import Ints, Mask
 from core.clock import EventClock
@@ -27,7 +27,6 @@ from monitor.decoders import Decoders, readers_of
 
 log = logging.getLogger(__name__)
 
-_LOG_EVERY_S = 60
 _MEANINGFUL = "preset", "within", "score", "scale", "score_classes", "timestamp", "timezone", "version", "weight"
 
 
@@ -43,7 +42,7 @@ class Feed(Generic[Good]):
         self.fingerprint, self._mismatch = fingerprint(reader), ""
         self._delays_ms: dict[int, int] = {}  # by partition: from the latest good row's event to its record
         self._barren: set[int] = set()  # partitions whose latest batch told no time
-        self._logged_s: dict[Reason, float] = {}
+        self._log = Throttle()
 
     @property
     def clock(self) -> EventClock:
@@ -71,7 +70,7 @@ class Feed(Generic[Good]):
     def decode(self, fetched: Fetched) -> Share[Good]:
         """Raises RegistryUnavailable, with nothing changed, where a schema cannot be had yet."""
         decoded, is_new = self._unread(fetched)
-        explains = not self.taken and not len(decoded.taken) and self._is_time_to_log(Reason.NONE)
+        explains = not self.taken and not len(decoded.taken) and self._log.allows(Reason.NONE)
         return self._noted(share_of(self._reader, decoded, fetched, is_new, explains), fetched.numbers)
 
     def share(self, arrival: Fetched | Batch) -> Share[Good] | None:
@@ -97,11 +96,8 @@ class Feed(Generic[Good]):
 
     def restore(self, document: dict[str, Any]) -> None:
         self.bookmark, self._delays_ms = Bookmark.from_json(document["bookmark"]), dict(document["delays_ms"])
-        self.rejected, self.taken, self.filtered = (
-            Counter(document["rejected"]),
-            document["taken"],
-            document["filtered"],
-        )
+        self.rejected = Counter(document["rejected"])
+        self.taken, self.filtered = document["taken"], document["filtered"]
 
     def _unread(self, fetched: Fetched) -> tuple[Decoded[Good], Mask | None]:
         """Our share, less what we had read before the source went back; and if there is such, which is new."""
@@ -143,15 +139,10 @@ class Feed(Generic[Good]):
         name = rejection.reason.name.lower()
         self.rejected[name] += rejection.records
         self.faults[rejection.reason] = rejection.fault
-        if self._is_time_to_log(rejection.reason):
+        if self._log.allows(rejection.reason):
             where = f"{self.topic} partition {rejection.partition} offset {rejection.offset}"
             said = "model %r rejected %s as %s (%d so far): %s"
             log.warning(said, self.model, where, name, self.rejected[name], rejection.fault)
-
-    def _is_time_to_log(self, reason: Reason) -> bool:
-        if is_time := time.monotonic() - self._logged_s.get(reason, -np.inf) > _LOG_EVERY_S:
-            self._logged_s[reason] = time.monotonic()
-        return is_time
 
 
 def feeds_of(name: str, config: Config, schema: Schema, decoders: Decoders) -> tuple[Feed[Rows], Feed[Labels] | None]:

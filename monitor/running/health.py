@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from consumers.kafka.dead_letters import DeadLetters
 from consumers.kafka.source import KafkaSource
-from consumers.validation import Reason
+from consumers.records import Reason
 from consumers.workers.relayed import RelayedSource
 from core.checks.reading import Reading
 from core.labels.diagnosis import Diagnosis

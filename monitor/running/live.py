@@ -12,8 +12,9 @@ import numpy as np
 from consumers.kafka.cluster import Partition
 from consumers.kafka.fetched import Fetched
 from consumers.kafka.source import KafkaSource, Progress
+from consumers.records import Reason
 from consumers.share import Share
-from consumers.validation import Reason
+from consumers.wall_clock import now_ms
 from consumers.workers.batch import Batch
 from core.durations import LONG_AGO_MS, duration_ms
 from core.evaluation import Evaluation, Status, Withheld
@@ -23,7 +24,7 @@ from core.rows import Rows
 from core.window import Span
 from monitor.calibration.learner import Submit
 from monitor.calibration.references import schema_of
-from monitor.calibration.store import describe, now_ms
+from monitor.calibration.store import describe
 from monitor.calibration.supply import LiveSupply
 from monitor.calibration.watch import CalibratorWatch
 from monitor.config import Config

@@ -3,8 +3,8 @@
 import time
 from math import inf
 
+from consumers.wall_clock import now_ms
 from core.durations import LONG_AGO_MS
-from monitor.calibration.store import now_ms
 
 _NEAR_MS = 60_000  # to the wall clock: a reader with lag that is this near counts as live
 _SETTLING_S = 5.0  # after its time last gained on the wall clock

@@ -14,10 +14,11 @@ import numpy as np
 from duckdb import DuckDBPyConnection
 
 from core.durations import LONG_AGO_MS
-from core.engine import Engine, Placed, Relabelled
+from core.engine import Engine
 from core.labels.join import Labels
 from core.labels.ledger import LabelTime
 from core.labels.rejoin import Held, HeldLabels, News, Rejoined, rejoin
+from core.placed import Placed, Relabelled
 from core.rows import UNKNOWN, Rows
 from monitor.storage.held import HeldStore
 

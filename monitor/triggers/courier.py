@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from consumers.wall_clock import Throttle
 from monitor.triggers.events import Event
 
 log = logging.getLogger(__name__)
@@ -48,7 +49,7 @@ class Courier:
         self._lanes: dict[str, _Lane] = {}
         self._changed = threading.Condition()
         self._is_closed = False
-        self._logged_s: float | None = None
+        self._log = Throttle(_LOG_EVERY_S)
         self._thread = threading.Thread(target=self._keep_delivering, name="triggers", daemon=True)
         self._thread.start()
 
@@ -106,7 +107,6 @@ class Courier:
         lane.wait_s = min(2 * lane.wait_s or FIRST_WAIT_S, LONGEST_WAIT_S)
         asked_s, now_s = min(error.asked_wait_s, _LONGEST_ASKED_WAIT_S), time.monotonic()
         lane.due_s = now_s + max(asked_s, lane.wait_s * random.uniform(0.5, 1))
-        if self._logged_s is None or now_s - self._logged_s > _LOG_EVERY_S:
-            self._logged_s = now_s
+        if self._log.allows():
             log.warning("cannot deliver a trigger to %r, and will go on trying: %s", self.name, error)
         self.failures += 1

@@ -8,9 +8,10 @@ from core.assessment import Assessor
 from core.belief import Belief
 from core.causes.baseline import Baseline
 from core.cells import Layout
-from core.engine import Engine, Relabelled
+from core.engine import Engine
 from core.labels.study import Study
 from core.learning import Reference
+from core.placed import Relabelled
 from core.plan import Plan
 from core.questions import questions_for
 from core.rows import UNKNOWN, Rows, Values

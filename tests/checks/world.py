@@ -8,8 +8,8 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from core.checks.evidence import AMPLE_ROWS
-from core.engine import Relabelled
 from core.labels.ledger import LabelTime
+from core.placed import Relabelled
 from core.rows import UNKNOWN, Categories, Rows
 from core.series import Series
 from core.window import Span

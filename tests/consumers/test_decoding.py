@@ -8,10 +8,11 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from consumers import values
+from consumers.decoding.paths import escaped
 from consumers.decoding.topic import Reader, TopicDecoder
 from consumers.records import Reason
 from consumers.registry.client import Registry
-from consumers.schema import Fields, Schema, escaped
+from consumers.schema import Fields, Schema
 from core.errors import InputError
 from tests.messages import RECORD_MS, batch, decoded, faults
 from tests.messages import message as kafka_message

@@ -13,8 +13,8 @@ from pyarrow import parquet
 
 from consumers.files.reading import classes_in, read_labels, read_rows
 from consumers.ids import hashed_ids
+from consumers.records import Reason
 from consumers.schema import BINARY, Fields, LabelFields, Schema
-from consumers.validation import Reason
 from core.errors import InputError
 from core.labels.join import Labels
 from core.rows import Rows

@@ -4,7 +4,8 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import log_loss
 
 from core.held_out import held_out_probabilities, quality
-from core.spline_fit import SplineSettings, fit_rows
+from core.spline_fit import fit_rows
+from core.spline_settings import SplineSettings
 
 
 @pytest.mark.parametrize("classes", [2, 4])

@@ -8,7 +8,8 @@ from sklearn.linear_model import LogisticRegression
 
 from core.bins import BIN_LOGITS, BIN_SCORES, BINS, bin_of
 from core.errors import InputError
-from core.spline_fit import SplineSettings, fit_calibrator, fit_rows
+from core.spline_fit import fit_calibrator, fit_rows
+from core.spline_settings import SplineSettings
 
 CLASSES = ("no", "yes")
 # The mean and spread of the scores' log-odds, and the true log-odds as a function of them.

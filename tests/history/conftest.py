@@ -3,8 +3,8 @@ from contextlib import ExitStack, closing
 import numpy as np
 import pytest
 
-from core.engine import Relabelled
 from core.labels.ledger import LabelTime
+from core.placed import Relabelled
 from core.rows import UNKNOWN, Categories, Rows
 from core.window import Span
 from monitor.calibration.learner import at_once

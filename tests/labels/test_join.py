@@ -13,12 +13,13 @@ from hypothesis import strategies as st
 
 from core.bins import bin_of
 from core.cells import NEGATIVE, POSITIVE, UNLABELLED, Layout, coarsened
-from core.engine import Engine, Relabelled
+from core.engine import Engine
 from core.labels.join import Labels
 from core.labels.ledger import LabelTime
 from core.labels.rejoin import Held, HeldLabels, keys_of, own_labels, rejoin
 from core.labels.settings import LabelPolicy
 from core.labels.timeline import timeline
+from core.placed import Relabelled
 from core.plan import Plan
 from core.rows import NO_ID, UNKNOWN, Rows
 from core.series import Series
@@ -119,7 +120,8 @@ class Live:
 
 def through_timeline(events, horizon):
     engine = new_engine(horizon)
-    rows = as_rows(only(Prediction, events)).in_time_order()
+    rows = as_rows(only(Prediction, events))
+    rows = rows[np.argsort(rows.times_ms, kind="stable")]
     repeats, changes, _ = timeline(keys_of(rows), own_labels(rows), as_labels(only(Label, events)), horizon)
     kept = np.delete(np.arange(len(rows)), repeats)
     placed = engine.add(rows[kept])[kept.searchsorted(changes.rows)]

@@ -7,12 +7,13 @@ import pytest
 
 from core.cells import Layout
 from core.counts import Counts
-from core.engine import Engine, Relabelled
+from core.engine import Engine
 from core.labels import ledger
 from core.labels.diagnosis import diagnose
 from core.labels.ledger import LabelTime
 from core.labels.policy import verdicts
 from core.labels.settings import LabelPolicy
+from core.placed import Relabelled
 from core.plan import Plan
 from core.rows import UNKNOWN, Rows
 from core.window import Span

@@ -12,8 +12,9 @@ import pytest
 from fsspec.implementations.local import LocalFileSystem
 
 from consumers.kafka.embedded import EmbeddedBroker
+from consumers.wall_clock import now_ms
 from core.errors import InputError
-from monitor.calibration.store import CalibratorStore, StoreError, UnusableFileError, now_ms
+from monitor.calibration.store import CalibratorStore, StoreError, UnusableFileError
 from monitor.calibration.store_files import StoreFiles
 from tests.harness.calibrators import CALIBRATOR, draft
 from tests.harness.monitor import Monitor

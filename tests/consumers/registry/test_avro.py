@@ -8,7 +8,7 @@ import fastavro
 import pytest
 from confluent_kafka.schema_registry import Schema, SchemaReference
 
-from consumers.validation import Reason
+from consumers.records import Reason
 
 NOON = datetime(2026, 3, 8, 12, 0, 0, 123456, UTC)
 NOON_MS = 1772971200123

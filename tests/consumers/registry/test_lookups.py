@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
+from consumers.records import Reason
 from consumers.registry.client import MOST_MISSES, Registry, RegistryUnavailable
 from consumers.registry.payloads import Payloads
-from consumers.validation import Reason
 from core.errors import InputError
 from tests.consumers.registry.protos import Prediction, Response
 from tests.harness.registry import local_registry

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from google.protobuf import json_format
 
+from consumers.records import Reason
 from consumers.registry.client import Registry
 from consumers.registry.payloads import Payloads
-from consumers.validation import Reason
 from tests.consumers.registry.protos import Appeal, Outcome, Prediction, Response
 
 both_framings = pytest.mark.parametrize("in_header", [False, True])

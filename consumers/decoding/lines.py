@@ -1,4 +1,4 @@
-"""Lines of JSON to columns, for plain paths. `consumers.decoding` has the layers that other paths need."""
+"""Lines of JSON to columns, for plain paths."""
 
 from collections.abc import Sequence
 
