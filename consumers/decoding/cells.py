@@ -7,8 +7,8 @@ from itertools import accumulate, chain, pairwise, repeat
 from typing import Any
 
 from consumers.decoding.conversions import CONVERSIONS
-from consumers.decoding.json_payload import Plain, member
-from consumers.decoding.paths import EVERY, VALUE, Call, Choice, Path, Step, Where, plain_start
+from consumers.decoding.json_payload import member
+from consumers.decoding.paths import EVERY, VALUE, Call, Choice, Path, Plain, Step, Where, plain_start
 from consumers.lists import joined, kinds_of, resumed
 from consumers.records import Fault, Reason, is_absent
 

@@ -1,30 +1,38 @@
 """JSON messages to a list of values for each path, with no Python work for a message unless it is odd."""
 
 import json
-import re
 import zlib
 from array import array
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache, cached_property, lru_cache, partial
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import msgspec
 
+from consumers.decoding.json_types import Node
+from consumers.decoding.paths import Plain
+from consumers.decoding.vocabulary import Vocabulary
 from consumers.features import numbers_of
 from consumers.lists import resumed
-from consumers.records import Fault, Reason, is_absent, is_constant
+from consumers.records import Fault, Reason, is_constant
 from consumers.schema import MOST_BYTES, MOST_INFLATION
 
-Plain = tuple[str | int, ...]
 _UNFIT = msgspec.DecodeError, ValueError, TypeError, RecursionError
-_ANY_VALUE = str | int | float | bool | list[Any] | dict[str, Any] | None  # a little quicker to decode than Any
 _GZIP = b"\x1f\x8b"
-_UNNAMEABLE = re.compile(r'["\\\x00-\x1f]')  # msgspec gives no field a name that has one of these
-_NULL = msgspec.Raw(b"null")
 _SAMPLE, _MANY = 4, 64  # messages
 _PART = 1000  # messages whose parsed values fit the processor's cache
+
+
+class Hints(NamedTuple):
+    """What some paths are likely to have."""
+
+    numeric: Collection[Plain] = ()  # these may come as an array
+    named: Collection[Plain] = ()  # a few texts, again and again
+
+
+NO_HINTS = Hints()
 
 
 @dataclass(eq=False)
@@ -58,53 +66,60 @@ class Payload:
 class JsonPayloads:
     """Reads only the given paths, and skips the rest of each message unparsed."""
 
-    def __init__(self, paths: Sequence[Plain], whole_if_text: bool = False, numeric: Collection[Plain] = ()) -> None:
-        """With `whole_if_text`, the value at the empty path may be None for a message that is an object.
-
-        The paths that are `numeric` may come as an array.
-        """
-        self._numeric = numeric
-        self._kind = _Node(paths, (), ()).kind
+    def __init__(self, paths: Sequence[Plain], whole_if_text: bool = False, hints: Hints = NO_HINTS) -> None:
+        """With `whole_if_text`, the value at the empty path may be None for a message that is an object."""
+        self._numeric, self._vocabulary, self._missed = hints.numeric, Vocabulary(hints.named), 0
+        self._kind = Node(paths).kind
         inner = list(filter(None, paths))
-        self._skipped: list[Plain] = [()] if whole_if_text and _Node(inner, (), ()).kind is dict else []
-        self._root_for = lru_cache(16)(partial(_Node, inner if self._skipped else paths, ()))
-        self._root = self._root_for(())
+        self._skipped: list[Plain] = [()] if whole_if_text and Node(inner).kind is dict else []
+        self._root_for = lru_cache(16)(partial(Node, inner if self._skipped else paths, ()))
+        self._root = self._root_for((), ())
         self.paths = [*self._root.leaves(), *self._skipped]  # each of those given is one of these, or inside one
 
     def read(self, bodies: Sequence[bytes | None]) -> Payload:
+        self._missed, payload = 0, None
         if repeated := self._repeated(bodies):
             with suppress(*_UNFIT):  # such a part is unfit in a way that only parsing it shows
-                return self._in_parts(bodies, self._root_for(repeated))
-        return self._in_parts(bodies, self._root)
+                payload = self._in_parts(bodies, repeated)
+        payload = payload or self._in_parts(bodies, ())
+        self._vocabulary.follow(payload.columns, len(bodies), self._missed)
+        return payload
 
-    def _in_parts(self, bodies: Sequence[bytes | None], root: "_Node") -> Payload:
+    def _in_parts(self, bodies: Sequence[bytes | None], repeated: tuple[Plain, ...]) -> Payload:
         """Numbers cost far less if they are packed, and freed, before the next part is parsed."""
+        roots = self._root_for(repeated, self._vocabulary.known), self._root_for(repeated, ())
         if len(bodies) <= _PART or not self._numeric:
-            return self._read(bodies, root)
+            return self._read(bodies, *roots)
         whole = Payload({path: array("d") if path in self._numeric else [] for path in self.paths})
         for start in range(0, len(bodies), _PART):
-            whole.extend(self._read(bodies[start : start + _PART], root), start)
+            whole.extend(self._read(bodies[start : start + _PART], *roots), start)
         return whole
 
     def _repeated(self, bodies: Sequence[bytes | None]) -> tuple[Plain, ...]:
         """Where a sample has one and the same list or object, such as a schema. It is worth parsing only once."""
         if len(bodies) < _MANY or not self._root.kind:
             return ()
-        sample = self._read(bodies[:: len(bodies) // _SAMPLE], self._root)
+        sample = self._read(bodies[:: len(bodies) // _SAMPLE], self._root, self._root)
         found = {path: list(filter(None, cells)) for path, cells in sample.columns.items()}
         return tuple(
             path for path, cells in found.items() if cells[1:] and type(cells[0]) in (list, dict) and is_constant(cells)
         )
 
-    def _read(self, bodies: Sequence[bytes | None], root: "_Node") -> Payload:
+    def _read(self, bodies: Sequence[bytes | None], knowing: Node, root: Node) -> Payload:
+        """`knowing` is `root`, but for taking only the texts that it knows."""
         odd: list[int] = []
 
-        def set_aside(place: int, _: Exception) -> Any:
+        def set_aside(place: int, error: Exception) -> Any:
+            if knowing is not root and isinstance(error, msgspec.ValidationError):
+                with suppress(*_UNFIT):
+                    body: Any = bodies[place]
+                    found, self._missed = root.decode(body), self._missed + 1
+                    return found
             odd.append(place)
             return root.blank
 
         texts = map(bytes.decode, bodies) if self._skipped else bodies  # type: ignore[arg-type]  # all must be UTF-8
-        decoded = resumed(map(root.decode, texts), _UNFIT, set_aside, [])
+        decoded = resumed(map(knowing.decode, texts), _UNFIT, set_aside, [])
         payload = Payload(dict(root.pluck(decoded)), parsed=decoded)
         payload.columns |= {path: [None] * len(bodies) for path in self._skipped}
         for index in odd:
@@ -158,70 +173,3 @@ def _inflated(body: bytes) -> bytes | Fault:
     most = min(MOST_BYTES, MOST_INFLATION * len(body))
     text = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(body, most + 1)
     return Fault(Reason.TOO_LARGE, f"{len(body)} bytes of gzip hold more than {most}") if len(text) > most else text
-
-
-class _Node:
-    """A place in a message. It is read whole where a path ends there, or where paths disagree on what it is."""
-
-    def __init__(self, paths: Sequence[Plain], place: Plain, repeated: Collection[Plain]) -> None:
-        steps = list(
-            dict.fromkeys(path[0] if path and not _UNNAMEABLE.search(str(path[0])) else None for path in paths)
-        )
-        self._place, self._repeated = place, repeated
-        self.kind = {frozenset([str]): dict, frozenset([int]): list}.get(frozenset(map(type, steps)))
-        self._children: dict[str, _Node] = {}
-        self.type: Any = _ANY_VALUE
-        self.blank = None
-        if self.kind:
-            self._branch(paths, steps if self.kind is dict else range(max(path[0] for path in paths) + 1))  # type: ignore[operator]
-
-    @cached_property
-    def decode(self) -> Callable[[Any], Any]:
-        return msgspec.json.Decoder(self.type).decode
-
-    @property
-    def as_field(self) -> tuple[Any, Any]:
-        """Its type and its default."""
-        return (msgspec.Raw, _NULL) if self._place in self._repeated else (self.type | None, None)
-
-    def leaves(self) -> Iterator[Plain]:
-        yield from (
-            (leaf for child in self._children.values() for leaf in child.leaves()) if self.kind else [self._place]
-        )
-
-    def pluck(self, decoded: list[Any]) -> Iterator[tuple[Plain, list[Any]]]:
-        if not self.kind:
-            yield self._place, _parsed_once(decoded) if self._place in self._repeated else decoded
-        elif is_absent(decoded):
-            yield from ((leaf, [None] * len(decoded)) for leaf in self.leaves())
-        else:
-            for name, child in self._children.items():
-                try:
-                    inner = _plucker(name)(decoded)
-                except AttributeError:
-                    decoded = [self.blank if each is None else each for each in decoded]
-                    inner = _plucker(name)(decoded)
-                yield from child.pluck(inner)
-
-    def _branch(self, paths: Sequence[Plain], steps: Sequence[Any]) -> None:
-        names = {f"f{number}": step for number, step in enumerate(steps)}
-        for name, step in names.items():
-            if inside := [path[1:] for path in paths if path[0] == step]:
-                self._children[name] = _Node(inside, (*self._place, step), self._repeated)
-        typed = {name: child.as_field for name, child in self._children.items()}
-        fields, is_list = [(name, *typed.get(name, (Any, None))) for name in names], self.kind is list
-        self.type = msgspec.defstruct("Record", fields, rename=None if is_list else names, array_like=is_list, gc=False)
-        self.blank = self.type()
-
-
-def _parsed_once(parts: list[msgspec.Raw]) -> list[Any]:
-    """Equal parts become one shared value."""
-    if is_constant(parts):
-        return [msgspec.json.decode(parts[0])] * len(parts)
-    return list(map(cache(msgspec.json.decode), map(bytes, parts)))
-
-
-@cache
-def _plucker(attribute: str) -> Callable[[list[Any]], list[Any]]:
-    """Twice as fast as `attrgetter`. The attribute is one of our own, such as f0, and never a user's text."""
-    return eval(f"lambda decoded: [each.{attribute} for each in decoded]")

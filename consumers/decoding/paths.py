@@ -51,6 +51,7 @@ class Call:
 EVERY = Every()
 Step = str | int | Every | Where | Call
 Path = tuple[Step, ...]  # the first step is the source
+Plain = tuple[str | int, ...]  # the names and indexes that lead into a value
 Choice = tuple[Path, ...]  # the first path that has a value serves
 
 
@@ -70,7 +71,7 @@ def is_plain(text: str) -> bool:
     return not (source or others) and plain_start(steps) == steps
 
 
-def plain_start(path: Path) -> tuple[str | int, ...]:
+def plain_start(path: Path) -> Plain:
     return tuple(takewhile(lambda step: isinstance(step, str | int), path))  # type: ignore[arg-type]
 
 

@@ -1,9 +1,10 @@
 """Message bodies of any format to values: JSON is read here, and what has a schema by `consumers.registry`."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from consumers.decoding.json_payload import JsonPayloads, Payload, Plain
+from consumers.decoding.json_payload import NO_HINTS, Hints, JsonPayloads, Payload
+from consumers.decoding.paths import Plain
 from consumers.records import Fault, Reason
 from consumers.registry.client import Registry
 from consumers.registry.payloads import Payloads as FramedPayloads
@@ -20,9 +21,9 @@ class Payloads:
         registry: Registry,
         inference: bool = False,
         whole_if_text: bool = False,
-        numeric: Collection[Plain] = (),
+        hints: Hints = NO_HINTS,
     ) -> None:
-        self._json, self._inference = JsonPayloads(paths, whole_if_text, numeric), inference
+        self._json, self._inference = JsonPayloads(paths, whole_if_text, hints), inference
         self._framed = FramedPayloads(self._json.paths, registry, inference=inference)
 
     def read(self, bodies: Bodies, schema_headers: SchemaHeaders) -> Payload:

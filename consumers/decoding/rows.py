@@ -29,6 +29,7 @@ class RowReader:
         self._listed_features = [path for path in listed if path not in self._listed]
         self._features = set() if of_labels else self._choices.keys() - schema.checked_paths
         self._numeric = self._features - set(schema.categorical)
+        self._named = {fields.label} if of_labels else {fields.version, *schema.segments, *schema.categorical}
         self._needed = {fields.label} if of_labels else {*schema.score_paths}
         is_one_score = not of_labels and self._listed[:1] == schema.score_paths
         self._score = self._listed[0] if is_one_score else None
@@ -48,6 +49,10 @@ class RowReader:
         """Less those of numeric features, for which 3 and 3.0 are the same."""
         exact = (choice for path, choice in self._choices.items() if path not in self._numeric)
         return [*exact, *(condition.choice for condition in self._deleted)]
+
+    @property
+    def named_choices(self) -> list[Choice]:
+        return [choice for path, choice in self._choices.items() if path in self._named]
 
     def read(self, cells: Cells, faults: Mapping[int, Fault], taken: Ints) -> Records:
         """Of the messages at the places `taken`, which are in order."""

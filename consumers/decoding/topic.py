@@ -13,8 +13,8 @@ import numpy as np
 from consumers.checked import Checked, Good, Reject
 from consumers.decoding.cells import Cells, is_whole_read_as_text, plain_paths
 from consumers.decoding.headers import Headers
-from consumers.decoding.json_payload import JsonPayloads, Payload, Plain
-from consumers.decoding.paths import HEADERS, KEY, VALUE, Choice, Path, plain_start
+from consumers.decoding.json_payload import Hints, JsonPayloads, Payload
+from consumers.decoding.paths import HEADERS, KEY, VALUE, Choice, Path, Plain, plain_start
 from consumers.decoding.payloads import Payloads
 from consumers.decoding.rows import RowReader
 from consumers.decoding.selection import Condition, Selector, mismatch
@@ -77,9 +77,9 @@ class TopicDecoder:
         self._groups = [(RowReader(readers[n[0]].schema, readers[n[0]].of_labels), n) for n in alike.values()]
         choices = [*self._selector.choices, *(choice for rows, _ in self._groups for choice in rows.choices)]
         is_inference = any(reader.schema.fields.preset_settings.get("inference") for reader in readers)
-        exact = [*self._selector.choices, *(choice for rows, _ in self._groups for choice in rows.exact_choices)]
-        paths, numeric = plain_paths(choices, VALUE), _numeric_paths(choices, exact)
-        self._values = Payloads(paths, registry, is_inference, is_whole_read_as_text(choices), numeric)
+        self._values = Payloads(
+            plain_paths(choices, VALUE), registry, is_inference, is_whole_read_as_text(choices), self._hints(choices)
+        )
         checked = [*self._selector.choices, *(choice for rows, _ in self._groups for choice in rows.checked_choices)]
         self._featureless = JsonPayloads(plain_paths(checked, VALUE)) if len(checked) < len(choices) else None
         self._keys = Payloads(list(filter(None, plain_paths(choices, KEY))), registry)
@@ -90,6 +90,11 @@ class TopicDecoder:
         if self._featureless:
             self._mend_features(payload, bodies, self._featureless)
         return self._shared_out(fetched, payload, latest_ms)
+
+    def _hints(self, choices: list[Choice]) -> Hints:
+        exact = [*self._selector.choices, *(choice for rows, _ in self._groups for choice in rows.exact_choices)]
+        named = [*self._selector.choices, *(choice for rows, _ in self._groups for choice in rows.named_choices)]
+        return Hints(_numeric_paths(choices, exact), plain_paths(named, VALUE))
 
     def _mend_features(self, payload: Payload, bodies: list[Any], featureless: JsonPayloads) -> None:
         """JSON that is sound but for bytes that are not UTF-8 in its features is read with those replaced."""

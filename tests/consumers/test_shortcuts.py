@@ -9,12 +9,13 @@ import pytest
 from benchmarks.fuzz import mutated
 from benchmarks.wire import Format, formats
 from consumers import values, vectors
-from consumers.decoding import json_payload, rows
+from consumers.decoding import json_payload, rows, vocabulary
 from consumers.decoding.json_payload import JsonPayloads
 from consumers.registry import inference
+from monitor.decoders import Decoders
 from tests.consumers.registry.protos import Response
 from tests.harness.registry import local_registry
-from tests.messages import decoded, message
+from tests.messages import batch, config_of, decoded, message
 
 SHORTCUTS = {  # each one's owner, and what it gives where it does not apply
     "tensors_at": (rows, None),
@@ -151,3 +152,32 @@ def test_features_read_the_same_in_parts_as_whole(seed, monkeypatch):
         return [repr(each.numbers.tolist()) for each in found.features], texts, list(result.rejects())
 
     assert read(16) == read(10 * COUNT)
+
+
+ODD_NAMES = [None, 3, 2.5, True, "", "nëw", "tab\t", "\ud800", "x" * 300, ["a"], {"a": 1}]
+ODD_BODIES = [b'{"score": 1, "version": "\xff"}', b'{"score": 1, "version": "v9", "x": "\xff"}', b'{"version": "v9"']
+
+
+@pytest.mark.parametrize("odd", ODD_NAMES + ODD_BODIES, ids=lambda odd: ascii(odd)[:20])
+@pytest.mark.parametrize("preset", [None, "torchserve"])
+def test_a_batch_reads_the_same_whatever_names_came_before(odd, preset, monkeypatch):
+    monkeypatch.setattr(vocabulary, "_LEAST_MESSAGES", 1)
+    fields = {"preset": preset, "score": "score", "version": "version"} if preset else {}
+    config, random = config_of(m={"segments": ["a.country"], "predictions": fields}), Random(0)
+
+    def read(decoders, messages):
+        (result,) = decoders.decode(batch(*messages)).values()
+        found = result.checked.rows
+        names = [[each.names[code] for code in each.codes] for each in (found.versions, *found.segments)]
+        return names, list(result.rejects())
+
+    learning = Decoders.of_all_models(config)
+    for turn in range(4):
+        names = ["fr", "de", f"new{turn}"]
+        sent = [{"score": 0.5, "version": "v1", "a": {"country": random.choice(names)}} for _ in range(80)]
+        for each in [{"score": 0.5, "version": odd}, {"score": 0.5, "a": {"country": odd}}][:turn]:
+            sent.append(odd if type(odd) is bytes else each)
+        assert read(learning, sent) == read(Decoders.of_all_models(config), sent)
+        if turn == 0:
+            known = dict(learning._decoders["topic"]._values._json._vocabulary.known)
+            assert preset or known["a", "country"] == ("de", "fr", "new0")
