@@ -8,7 +8,8 @@ import shutil
 import tempfile
 import zipfile
 import zlib
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import chain, filterfalse, islice
 from pathlib import Path
 from typing import IO
 from urllib.parse import unquote
@@ -26,7 +27,7 @@ _DATA = {".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".log", ".parquet
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 # A few names among numbers are too little to tell one code page from another, so only the commonest is offered.
 _ENCODINGS = "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"
-_TELLING_BYTES = 1 << 20
+_BLOCK_BYTES = 1 << 14
 
 
 def files_of(path: Path) -> list[Path]:
@@ -76,15 +77,10 @@ def open_seekable(path: Path) -> Path | IO[bytes]:
 
 
 def open_text(path: Path) -> IO[str]:
-    """In the encoding that its start shows; a later byte that does not fit raises. Lines end in a line feed."""
-    import chardet  # slow to import, and Parquet does without it
-
-    with open_bytes(path) as stream:
-        start = stream.read(_TELLING_BYTES + 1)  # the last byte tells that a character may have been cut
-    found = chardet.detect(start, max_bytes=_TELLING_BYTES, include_encodings=_ENCODINGS, compat_names=False)
-    if found["encoding"] == "cp1252":
-        _tell_of_code_page(path)
-    return io.TextIOWrapper(open_bytes(path), "utf-8" if found["encoding"] in ("ascii", None) else found["encoding"])
+    """A byte that does not fit the file's encoding raises. Lines end in a line feed."""
+    status = path.stat()
+    encoding = _encoding(path, (status.st_ino, status.st_size, status.st_mtime_ns))
+    return io.TextIOWrapper(open_bytes(path), encoding)
 
 
 def unreadable(path: Path, error: Exception) -> InputError:
@@ -94,9 +90,21 @@ def unreadable(path: Path, error: Exception) -> InputError:
     return InputError(f"cannot read {path}: {' '.join(str(error).split())[:300]}")
 
 
-@lru_cache  # a file is opened several times
-def _tell_of_code_page(path: Path) -> None:
-    log.warning("%s is not Unicode, and is read as Windows-1252; if its names look wrong, save it as UTF-8", path)
+@lru_cache(10_000)  # a file is opened several times
+def _encoding(path: Path, _revision: object) -> str:
+    """The detector holds all that it is fed, so it is spared the later blocks that are plain ASCII."""
+    from chardet import UniversalDetector  # slow to import, and Parquet does without it
+
+    detector = UniversalDetector(include_encodings=_ENCODINGS, compat_names=False)
+    with open_bytes(path) as stream:
+        blocks = iter(partial(stream.read, _BLOCK_BYTES), b"")
+        for block in chain(islice(blocks, 1), filterfalse(bytes.isascii, blocks)):
+            detector.feed(block)
+            if detector.done:
+                break
+    if (encoding := detector.close()["encoding"] or "utf-8") == "cp1252":
+        log.warning("%s is not Unicode, and is read as Windows-1252; if its names look wrong, save it as UTF-8", path)
+    return encoding
 
 
 def _is_bare_parquet(path: Path) -> bool:
