@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import Counter
+from itertools import islice
 from typing import IO
 
 _TAIL_BYTES = 1 << 16
@@ -13,14 +13,27 @@ _WORDS = (
 
 
 def cut_totals(text: IO[bytes], separator: str) -> list[str]:
-    """Gives their titles. A word that also heads a row shortly before them is data, such as a segment's name."""
+    """Gives their titles. A word that also heads another row is data, such as a segment's name."""
     start = text.seek(max(text.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
-    lines, mark = text.read().splitlines(keepends=True), re.escape(separator)
+    lines, mark, cut = text.read().splitlines(keepends=True), re.escape(separator), list[str]()
     heading = re.compile(rf'[ "{mark}]*({_WORDS})[ :"]*{mark}'.encode(), re.IGNORECASE)
-    titles = [found[1].decode() if (found := heading.match(line)) else "" for line in lines]
-    uses, cut = Counter(titles), list[str]()
-    while lines and ((titles[-1] and uses[titles[-1]] == 1) or not lines[-1].strip(f" \n{separator}".encode())):
+    while lines:
+        if (title := _title(heading, lines[-1])) and _is_only_use(title, heading, text):
+            cut.insert(0, title.decode())
+        elif lines[-1].strip(f" \n{separator}".encode()):
+            break
         lines.pop()
-        cut.insert(0, titles.pop())
     text.seek(text.truncate(start + sum(map(len, lines))))
-    return list(filter(None, cut))
+    return cut
+
+
+def _title(heading: re.Pattern[bytes], line: bytes) -> bytes | None:
+    """A line with an odd quote is part of a longer value."""
+    found = heading.match(line)
+    return found[1] if found and not line.count(b'"') % 2 else None
+
+
+def _is_only_use(title: bytes, heading: re.Pattern[bytes], text: IO[bytes]) -> bool:
+    text.seek(0)
+    uses = (line for line in text if title in line and _title(heading, line) == title)
+    return len(list(islice(uses, 2))) == 1
