@@ -13,7 +13,7 @@ from core.bins import Floats
 from core.rows import Categories, Values
 
 UNREADABLE = "(not a single value)"
-_WORDS = {"true": 1.0, "false": 0.0, "null": np.nan, "": np.nan}
+_WORDS = {"true": 1.0, "false": 0.0, **dict.fromkeys(("", "null", "#n/a", "<na>", "\\n"), np.nan)}
 _WORDS |= {word: float(word) for word in ("nan", "inf", "-inf", "infinity", "-infinity")}
 _MOST = 1e300  # infinities are held within it
 
@@ -54,7 +54,7 @@ def _of_cells(cells: list[Any], is_categorical: bool) -> Values:
 
 def _of_column(column: pa.Array, is_categorical: bool) -> Values:
     if is_categorical:
-        return Values(np.full(len(column), np.nan), values.categories(column))
+        return Values(np.full(len(column), np.nan), values.segment_names(column))
     with suppress(pa.ArrowException):
         column[:1].cast(pa.float64(), safe=False)  # a failed cast reads on to the end
         return _of_numbers(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))

@@ -39,7 +39,7 @@ def check(
     times = _times(records, fields, envelope, needed=not is_reference)
     weights = _weights(records, fields.weight) if fields.weight else None
     versions = records.read(fields.version, values.categories) if records.has(fields.version) else None
-    segments = tuple(records.read(path, values.categories) for path in schema.segments)
+    segments = tuple(records.read(path, values.segment_names) for path in schema.segments)
     ids = _ids(records, fields, envelope) if fields.id else None
     predicted = _classes_if_any(records, schema, fields.prediction, Reason.BAD_PREDICTION)
     of_labels = records if is_reference else records.trial()

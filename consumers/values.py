@@ -23,6 +23,7 @@ _SYNONYMS = {
     **dict.fromkeys(("n/a", "#n/a", "<na>", "\\n"), "na"),
 }
 MISSING = (*NO_LABEL, *(name for name, meaning in _SYNONYMS.items() if meaning == "na"))
+_BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 _NAN = "nan"  # as text, which is what it becomes beside values of other types
 _LIKELY_TYPES = {str: pa.string(), float: pa.float64()}  # spares Arrow a pass to find out
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
@@ -110,6 +111,13 @@ def categories(column: pa.Array) -> Categories:
     if not "".join(names).isascii():
         names = [unicodedata.normalize("NFC", name).replace("\xa0", " ").strip(" ") for name in names]
     return Categories(encoded.indices.to_numpy(), names)
+
+
+def segment_names(column: pa.Array) -> Categories:
+    """A whole number or a boolean has one name, though pandas writes `7.0` and `True` where JSON has 7 and true."""
+    found = categories(column)
+    names = [name[:-2] if name[-2:] == ".0" and name[:-2].removeprefix("-").isdigit() else name for name in found.names]
+    return Categories(found.codes, list(map(_BOOLEANS.get, names, names)))
 
 
 def as_text(column: pa.Array) -> pa.Array:

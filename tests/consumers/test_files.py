@@ -231,7 +231,11 @@ def test_a_time_beyond_the_calendar_costs_only_its_row(tmp_path):
         ("unnamed.csv", SAVED["packed.csv.gz"], "end its name with .gz"),
         ("year.csv", "timestamp,score\n26-01-13 10:00,0.5\n26-01-14 10:00,0.5\n", "'26-01-13' could have the year"),
         ("digits.csv", "timestamp,score\n202601020304,0.5\n", "digits run together"),
-        ("late.csv", (CSV + "2026-01-01,0.5,1\n" * 70_000 + "Côte").encode("cp1252"), r"C\\xf4te'; save it as UTF-8"),
+        (
+            "two-encodings.csv",
+            (CSV + "2026-01-01,0.5,é\n" * 20_000).encode() + b"C\xf4te",
+            r"C\\xf4te'; save it as UTF-8",
+        ),
         ("comma.csv", "timestamp,score,note\n2026-01-01,0,81,\n2026-01-01,0,5,\n", "'0,81' could be one score"),
         ("comma-late.csv", CSV + "2026-01-01,0.5,\n" * 500 + "2026-01-01,0,1,\n", "'0,1' could be one score"),
         ("comma-unnamed.csv", "timestamp,score,\n2026-01-01,0,81\n2026-01-01,1\n", "'0,81' could be one score"),
@@ -264,16 +268,22 @@ def test_labels_as_numpy_saves_them(save):
     assert read(path, ("label",)).rows.labels.tolist() == [0, 1]
 
 
-@pytest.mark.parametrize(("encoding", "before"), [("utf-8", 120_000), ("utf-16", 120_000), ("cp1252", 30_000)])
-def test_names_keep_their_accents_when_they_come_late(save, caplog, encoding, before):
-    text = "score,label,Home Country\n" + "0.5,1,Chad\n" * before + "0.5,1,Côte d\u2019Ivoire\n"
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "cp1252"])
+def test_names_keep_their_accents_when_they_come_late(save, caplog, encoding):
+    text = "score,label,Home Country\n" + "0.5,1,Chad\n" * 120_000 + "0.5,1,Côte d\u2019Ivoire\n"
     rows = read(save("late.csv", text.encode(encoding)), ("label",), segments=("home_country",)).rows
     assert rows.segments[0].names == ["Chad", "Côte d\u2019Ivoire"]
     assert caplog.text.count("is read as Windows-1252") == (encoding == "cp1252")
 
 
+def test_a_file_that_is_saved_again_in_another_encoding(save):
+    for encoding in "cp1252", "utf-8":
+        path = save("a.csv", "score,city\n0.5,Genève\n".encode(encoding))
+        assert read(path, (), segments=("city",)).rows.segments[0].names == ["Genève"]
+
+
 @pytest.mark.parametrize("shift", range(3))
-def test_a_character_that_straddles_the_first_megabyte(save, shift):
+def test_characters_that_straddle_the_detectors_blocks(save, shift):
     path = save("long.csv", "score,city" + " " * shift + f"\n0.5,{'東' * 100}" * 4000)
     assert read(path, (), segments=("city",)).rows.segments[0].names == ["東" * 100]
 
@@ -297,6 +307,30 @@ def test_a_references_total_is_left_out_unless_a_segment_has_that_name(save, cap
     path = save("reference.csv", f"brand,score,label\n{first},0.1,0\nBP,0.7,1\nTotal,0.8,1")
     assert texts(read(path, ("label",), segments=("brand",)).rows.segments[0]) == kept
     assert ("left out the totals" in caplog.text) == (len(kept) == 2)
+
+
+@pytest.mark.parametrize(
+    ("first", "last"), [("Average", "Average,0.8,1,"), ("Poor", 'Poor,0.8,1,"Two lines\nTotal, or not"')]
+)
+def test_a_last_row_that_only_looks_like_a_total(save, first, last):
+    path = save("a.csv", f"rating,score,label,note\n{first},0.1,0,\n" + "Good,0.7,1,\n" * 10_000 + last)
+    assert read(path, ("label",)).accepted == 10_002
+
+
+@pytest.mark.parametrize("name", ["csv", "jsonl", "parquet"])
+def test_segments_and_categories_are_the_same_in_every_format(save, name):
+    table = pd.DataFrame({"score": 0.5, "label": 1, "shop": [3, None, -1, 2.5], "new": [True, False, None, True]})
+    saved = {"jsonl": table.to_json(orient="records", lines=True), "parquet": table.to_parquet(), "csv": table.to_csv()}
+    fields = dict.fromkeys(("segments", "features", "categorical"), ("shop", "new"))
+    rows = read(save(f"a.{name}", saved[name]), ("label",), **fields).rows
+    expected = [["3", "", "-1", "2.5"], ["true", "false", "", "true"]]
+    assert list(map(texts, rows.segments)) == [texts(each.texts) for each in rows.features] == expected
+
+
+def test_a_feature_that_a_program_wrote_as_missing(save):
+    path = save("a.csv", "score,label,x\n0.5,1,2\n0.5,1,#N/A\n0.5,1,<NA>\n0.5,1,\\N\n")
+    (feature,) = read(path, ("label",), features=("x",)).rows.features
+    assert (np.isnan(feature.numbers).tolist(), feature.texts) == ([False, True, True, True], None)
 
 
 @pytest.mark.parametrize("name", ["csv", "jsonl", "parquet"])
