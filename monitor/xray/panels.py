@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -105,14 +105,20 @@ def _quantities(panel: Panel) -> _Part:
     xs = np.array([_coordinate(value) for value in panel.grid.known])
     points = np.argsort(xs, kind="stable")
     own_xs = [None if value is None else _coordinate(value) for value in panel.own_values]
-    return _Part({"nticks": 4 if xs.dtype.kind == "U" else 5, "tickangle": 0}, points, xs[points], own_xs)
+    axis = {"nticks": 4 if xs.dtype.kind == "U" else 5, "tickangle": 0}
+    unit = {"ticksuffix": " s"} if _is_duration(panel.grid.known[0]) else {}
+    return _Part(axis | unit, points, xs[points], own_xs)
+
+
+def _is_duration(value: Any) -> bool:
+    return isinstance(value, np.timedelta64 | timedelta)
 
 
 def _coordinate(value: Any) -> Any:
     """A time as text that plotly reads, a duration in seconds, or a number."""
     if isinstance(value, np.datetime64 | date):
         return str(value)
-    if isinstance(value, np.timedelta64) or hasattr(value, "total_seconds"):
+    if _is_duration(value):
         return np.timedelta64(value) / np.timedelta64(1, "s")
     return float(value)
 

@@ -18,6 +18,8 @@ def shown(value: Any, most_characters: int = 32) -> str:
         return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
     if isinstance(value, np.datetime64):
         value = np.datetime_as_string(value, unit="auto")
+    if isinstance(value, np.timedelta64):
+        value = value.astype("m8[us]").item()
     text = " ".join(str(value).split()) or '""'
     if len(text) <= most_characters:
         return text

@@ -37,6 +37,14 @@ def test_a_missing_value_has_an_axis_of_its_own():
     assert [len(on_axis(figure, axis)) for axis in ("x", "x2")] == [2, 3]
 
 
+def test_durations_show_their_unit():
+    data = pd.DataFrame({"wait": pd.to_timedelta([90, 1500], "m")})
+    xray = ModelXRay(SimpleNamespace(predict=lambda rows: rows["wait"].dt.total_seconds()), data)
+    figure = xray.feature_dependence_plots()
+    assert (figure.layout.xaxis.ticksuffix, on_axis(figure, "x")[-1][0]) == (" s", [5400, 90_000])
+    assert "wait: 1:30:00 → 1 day, 1:00:00" in repr(xray.explain_prediction_difference(0, 1))
+
+
 def test_centred_log_odds_move_a_rows_point_with_its_curve():
     model = SimpleNamespace(predict_proba=lambda rows: 1 / (1 + 10 ** -rows.sum(axis=1)))
     xray = ModelXRay(model, np.array([[0.0, 1], [2, -1]]), normalize_loc="start")
