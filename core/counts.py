@@ -25,13 +25,8 @@ class Counts:
     @classmethod
     def of(cls, keys: Ints, values: Floats | None = None) -> "Counts":
         """Total the values by key. With no values, count each key."""
-        if values is None and len(keys) and keys.min() >= 0 and keys.max() < len(keys):  # dense enough not to sort
-            counts = np.bincount(keys)
-            return cls(distinct := np.flatnonzero(counts > 0), counts[None, distinct].astype(np.float64))
         if values is None:
-            is_narrow = len(keys) and keys.min() >= 0 and keys.max() < 2**32  # half the bytes sort twice as fast
-            distinct, counts = np.unique(keys.astype(np.uint32) if is_narrow else keys, return_counts=True)
-            return cls(distinct.astype(np.int64, copy=False), counts[None].astype(np.float64))
+            return cls._counted(keys)
         if (keys[1:] > keys[:-1]).all():
             return cls(keys, values.astype(float))
         if keys.min() >= 0 and (size := int(keys.max()) + 1) < _SPARSEST * len(keys):
@@ -42,6 +37,19 @@ class Counts:
         order = np.argsort(keys, kind="stable")  # which merges sorted runs
         starts = np.flatnonzero(np.diff(keys := keys[order], prepend=keys[0] - 1))
         return cls(keys[starts], np.add.reduceat(values[:, order], starts, axis=1, dtype=float))
+
+    @classmethod
+    def _counted(cls, keys: Ints) -> "Counts":
+        if not len(keys):
+            return cls.empty(1)
+        highest = keys.max() if keys.min() >= 0 else np.inf
+        if highest < len(keys):  # dense enough not to sort
+            counts = np.bincount(keys)
+            return cls(distinct := np.flatnonzero(counts > 0), counts[None, distinct].astype(np.float64))
+        keys = keys.astype(np.uint32 if highest < 2**32 else np.int64)  # half the bytes sort twice as fast
+        keys.sort()
+        edges = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1], [True]]))
+        return cls(keys[edges[:-1]].astype(np.int64, copy=False), (edges[1:] - edges[:-1])[None].astype(np.float64))
 
     @classmethod
     def total(cls, parts: Sequence["Counts"], measures: int) -> "Counts":

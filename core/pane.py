@@ -1,7 +1,6 @@
 """The counts of one stretch of time, held packed, in the same bytes that are stored."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 
 import numpy as np
 
@@ -46,19 +45,22 @@ def counts_by_pane(panes: Ints, keys: Ints, values: Floats | None, sign: int = 1
     if not len(panes):
         return
     first, width = int(panes.min()), int(keys.max()) + 1
-    if (int(panes.max()) - first + 1) * width >= 2**63:  # one sort cannot order both, so take a half at a time
+    if (size := (int(panes.max()) - first + 1) * width) >= 2**63:  # too many for one sort, so take a half at a time
         for half in (is_early := panes < np.mean([first, panes.max()])), ~is_early:
             yield from counts_by_pane(panes[half], keys[half], None if values is None else values[:, half], sign)
         return
-    combined = panes - first
+    combined = np.subtract(
+        panes, first, out=np.empty(len(keys), np.int32 if size < 2**31 else np.int64), casting="unsafe"
+    )
     combined *= width
     combined += keys
     counts = Counts.of(combined, values)
-    offsets = counts.keys // width
-    edges = [0, *(np.flatnonzero(offsets[1:] != offsets[:-1]) + 1).tolist(), len(counts)]
-    for start, end in pairwise(edges):
-        offset = int(offsets[start])
-        yield first + offset, Counts(counts.keys[start:end] - offset * width, counts.values[:, start:end] * sign)
+    found, start = counts.keys.astype(np.int64, copy=False), 0
+    while start < len(found):
+        offset = int(found[start]) // width
+        end = int(found.searchsorted((offset + 1) * width))
+        yield first + offset, Counts(found[start:end] - offset * width, counts.values[:, start:end] * sign)
+        start = end
 
 
 def stored_panes(panes: dict[int, Pane], prefix: str) -> dict[str, bytes]:
