@@ -15,7 +15,7 @@ from consumers.decoding.json_types import Node
 from consumers.decoding.paths import Plain
 from consumers.decoding.vocabulary import Vocabulary
 from consumers.features import numbers_of
-from consumers.lists import resumed
+from consumers.lists import kinds_of, resumed
 from consumers.records import Fault, Reason, is_constant
 from consumers.schema import MOST_BYTES, MOST_INFLATION
 
@@ -55,8 +55,8 @@ class Payload:
         """An array of numbers becomes a list once anything else comes."""
         for path, cells in part.columns.items():
             if type(column := self.columns[path]) is list:
-                column += cells
-            elif (numbers := numbers_of(cells)) is None:
+                column += cells if type(cells) is list else cells.tolist()
+            elif (numbers := numbers_of(cells) if type(cells) is list else cells) is None:
                 self.columns[path] = column.tolist() + cells
             else:
                 column.frombytes(numbers.tobytes())
@@ -91,8 +91,10 @@ class JsonPayloads:
         if len(bodies) <= _PART or not self._numeric:
             return self._read(bodies, *roots)
         whole = Payload({path: array("d") if path in self._numeric else [] for path in self.paths})
+        always_numbers = [path for path in self.paths if path in self._numeric]
         for start in range(0, len(bodies), _PART):
-            whole.extend(self._read(bodies[start : start + _PART], *roots), start)
+            whole.extend(part := self._read(bodies[start : start + _PART], *roots, always_numbers), start)
+            always_numbers = [path for path in always_numbers if _are_numbers(part.columns[path])]
         return whole
 
     def _repeated(self, bodies: Sequence[bytes | None]) -> tuple[Plain, ...]:
@@ -105,7 +107,9 @@ class JsonPayloads:
             path for path, cells in found.items() if cells[1:] and type(cells[0]) in (list, dict) and is_constant(cells)
         )
 
-    def _read(self, bodies: Sequence[bytes | None], knowing: Node, root: Node) -> Payload:
+    def _read(
+        self, bodies: Sequence[bytes | None], knowing: Node, root: Node, numeric: Sequence[Plain] = ()
+    ) -> Payload:
         """`knowing` is `root`, but for taking only the texts that it knows."""
         odd: list[int] = []
 
@@ -120,7 +124,8 @@ class JsonPayloads:
 
         texts = map(bytes.decode, bodies) if self._skipped else bodies  # type: ignore[arg-type]  # all must be UTF-8
         decoded = resumed(map(knowing.decode, texts), _UNFIT, set_aside, [])
-        payload = Payload(dict(root.pluck(decoded)), parsed=decoded)
+        numbers = root.numbers(decoded, numeric) if numeric and not odd else {}
+        payload = Payload({**numbers, **dict(root.pluck(decoded, numbers))}, parsed=decoded)
         payload.columns |= {path: [None] * len(bodies) for path in self._skipped}
         for index in odd:
             if type(document := self._second_look(bodies[index])) is Fault:
@@ -161,6 +166,10 @@ def member(value: Any, step: str | int) -> Any:
     if type(value) is dict:
         return value.get(step if type(step) is str else str(step))
     return value[step] if type(value) is list and type(step) is int and step < len(value) else None
+
+
+def _are_numbers(cells: Any) -> bool:
+    return type(cells) is not list or kinds_of(cells) <= {int, float, bool}
 
 
 def _at(document: Any, path: Plain) -> Any:

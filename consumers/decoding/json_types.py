@@ -1,15 +1,18 @@
 """The msgspec types that read only some paths of a JSON message, and the columns that come of them."""
 
 import re
+import struct
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any, Literal
 
 import msgspec
+import numpy as np
 
 from consumers.decoding.paths import Plain
 from consumers.decoding.vocabulary import Known
 from consumers.records import is_absent, is_constant
+from core.bins import Floats
 
 _NO_TEXT: Any = int | float | bool | list[Any] | dict[str, Any] | None  # a little quicker to decode than Any
 _UNNAMEABLE = re.compile(r'["\\\x00-\x1f]')  # msgspec gives no field a name that has one of these
@@ -47,19 +50,35 @@ class Node:
             (leaf for child in self._children.values() for leaf in child.leaves()) if self.kind else [self._place]
         )
 
-    def pluck(self, decoded: list[Any]) -> Iterator[tuple[Plain, list[Any]]]:
+    def pluck(self, decoded: list[Any], skipped: Collection[Plain] = ()) -> Iterator[tuple[Plain, list[Any]]]:
         if not self.kind:
             yield self._place, _parsed_once(decoded) if self._place in self._repeated else decoded
         elif is_absent(decoded):
-            yield from ((leaf, [None] * len(decoded)) for leaf in self.leaves())
+            yield from ((leaf, [None] * len(decoded)) for leaf in self.leaves() if leaf not in skipped)
         else:
             for name, child in self._children.items():
+                if child._place in skipped:
+                    continue
                 try:
                     inner = _plucker(name)(decoded)
                 except AttributeError:
                     decoded = [self.blank if each is None else each for each in decoded]
                     inner = _plucker(name)(decoded)
-                yield from child.pluck(inner)
+                yield from child.pluck(inner, skipped)
+
+    def numbers(self, decoded: list[Any], paths: Sequence[Plain]) -> dict[Plain, Floats]:
+        """Several times as fast as plucking each. Empty unless every message has a number at every path."""
+        try:
+            rows = _packer(tuple(self._accesses[path] for path in paths))(decoded)
+        except (AttributeError, struct.error, OverflowError):
+            return {}
+        return dict(zip(paths, np.frombuffer(b"".join(rows)).reshape(-1, len(paths)).T, strict=True))
+
+    @cached_property
+    def _accesses(self) -> dict[Plain, str]:
+        """The attributes that lead to each leaf, as in `.f2.f0`."""
+        inner = ((name, *pair) for name, child in self._children.items() for pair in child._accesses.items())
+        return {leaf: f".{name}{access}" for name, leaf, access in inner} if self.kind else {self._place: ""}
 
     def _branch(self, paths: Sequence[Plain], steps: Sequence[Any]) -> None:
         names = {f"f{number}": step for number, step in enumerate(steps)}
@@ -83,3 +102,10 @@ def _parsed_once(parts: list[msgspec.Raw]) -> list[Any]:
 def _plucker(attribute: str) -> Callable[[list[Any]], list[Any]]:
     """Twice as fast as `attrgetter`. The attribute is one of our own, such as f0, and never a user's text."""
     return eval(f"lambda decoded: [each.{attribute} for each in decoded]")
+
+
+@lru_cache(64)
+def _packer(accesses: tuple[str, ...]) -> Callable[[list[Any]], list[bytes]]:
+    """Likewise made only of our own attributes."""
+    arguments, pack = ", ".join(f"each{access}" for access in accesses), struct.Struct(f"{len(accesses)}d").pack
+    return eval(f"lambda decoded: [pack({arguments}) for each in decoded]", {"pack": pack})
