@@ -73,11 +73,10 @@ def of_worker(folder: Path, rows: int) -> Cost:
 def of_demo(folder: Path, seconds: int) -> dict[str, Cost]:
     """Its size is only how long it runs, so one start should cost what the other does."""
     with Monitor.from_flags(folder, "demo") as demo:
-        return {
-            "start": cost_of_start(demo),
-            "first estimate": cost_until(demo, lambda scrape: scrape.samples("cbpe_estimated_accuracy")),
-            "running": cost_to(demo, time.sleep, seconds),
-        }
+        start = cost_of_start(demo)
+        first = cost_until(demo, lambda scrape: scrape.samples("cbpe_estimated_accuracy"))
+        running = cost_to(demo, time.sleep, seconds)  # the wait itself is always ten times as long
+    return {"start": start, "first estimate": first, "running, by CPU time": running._replace(seconds=running.cpu_s)}
 
 
 CASES = [
@@ -86,5 +85,5 @@ CASES = [
     Case("run-features", 10, "features", of_features),
     Case("run-models", 100, "models", of_models, least=2),
     Case("worker", 200_000, "messages", of_worker),
-    Case("demo", 1, "seconds", of_demo),
+    Case("demo", 3, "seconds", of_demo),
 ]

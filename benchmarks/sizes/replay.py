@@ -10,7 +10,8 @@ import pandas as pd
 from benchmarks.sizes.costs import Case, Cost, cost_of_command
 from benchmarks.sizes.inputs import draw_predictions, feature_names, late_labels, saved
 
-_MODULES = "monitor.replay.terminal monitor.page.report consumers.files.csv_table pandas"  # pyarrow looks for pandas
+# pyarrow looks for pandas
+_MODULES = "monitor.replay.terminal monitor.page.report consumers.files.csv_table chardet pandas"
 _ROWS_AN_HOUR = 500
 _SPREADSHEET = "delimiter ';', timestampformat '%d.%m.%Y %H:%M:%S'"
 
@@ -26,6 +27,13 @@ def as_text(name: str, options: str, table: pd.DataFrame, folder: Path) -> Path:
     rows = duckdb.read_parquet(str(saved(plain, folder / "source.parquet")))
     rows.query("given", f"copy given to '{folder / name}' ({options})")
     return folder / name
+
+
+def as_windows_text(table: pd.DataFrame, folder: Path) -> Path:
+    """The only accent is in the last row, so all of the file must be read to tell its encoding."""
+    path = as_text("predictions.csv", "format csv", table, folder)
+    path.write_bytes("café".encode("cp1252").join(path.read_bytes().rsplit(b"shop", 1)))
+    return path
 
 
 def as_files(files: int, table: pd.DataFrame, folder: Path) -> Path:
@@ -94,6 +102,7 @@ CASES = [
     Case("replay-csv", 200_000, "rows", of_text("predictions.csv", "format csv")),
     Case("replay-csv-gzip", 100_000, "rows", of_text("predictions.csv.gz", "format csv")),
     Case("replay-csv-spreadsheet", 100_000, "rows", of_text("predictions.csv", _SPREADSHEET)),
+    Case("replay-csv-windows", 100_000, "rows", partial(of_rows, write=as_windows_text)),
     Case("replay-jsonl", 200_000, "rows", of_text("predictions.jsonl", "format json")),
     Case("replay-jsonl-zstd", 100_000, "rows", of_text("predictions.jsonl.zst", "format json")),
     Case("replay-folder", 24, "files", of_files),
