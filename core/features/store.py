@@ -159,14 +159,18 @@ class FeatureStore:
         if (spots.times_ms[1:] < spots.times_ms[:-1]).any():
             order = np.argsort(spots.times_ms, kind="stable")
             spots, slots = spots[order], slots.take(order, axis=1)
-        counted: dict[tuple[int, int], Counts] = {}  # in heavy traffic, windows' panes hold the same rows
-        for window in self._windows.values():
+        finer: dict[int, tuple[int, Counts]] = {}  # by first row: where a run of the last window ends, and its counts
+        for window in sorted(self._windows.values(), key=lambda window: window.span.pane_ms):
             panes, first = spots.times_ms // window.span.pane_ms, int(np.searchsorted(spots.times_ms, window.start_ms))
             starts = first + np.flatnonzero(np.diff(panes[first:], prepend=panes[0] - 1))
-            runs = list(pairwise([*starts.tolist(), len(panes)]))
-            for start, end in set(runs) - counted.keys():
-                counted[start, end] = self._counts_of(spots[start:end], slots[:, start:end], ids, sign)
-            window.add_counts((int(panes[run[0]]), counted[run]) for run in runs)
+            runs = {}
+            for start, end in pairwise([*starts.tolist(), len(panes)]):
+                parts = _tiling(finer, start, end) or [
+                    self._counts_of(spots[start:end], slots[:, start:end], ids, sign)
+                ]
+                runs[start] = end, Counts.total(parts, self._layout.measures)
+            window.add_counts((int(panes[start]), counts) for start, (_, counts) in runs.items())
+            finer = runs
 
     def _counts_of(self, spots: Spots, slots: Ints, ids: list[int], sign: int) -> Counts:
         size, weights = SLOTS * self._places, self._layout.values(spots.weights)
@@ -183,3 +187,12 @@ class FeatureStore:
         return Counts(
             np.concatenate([keys for keys, _ in parts]), np.hstack([sums for _, sums in parts], dtype=float) * sign
         )
+
+
+def _tiling(runs: dict[int, tuple[int, Counts]], start: int, end: int) -> list[Counts]:
+    """The counts of the runs that make up just these rows, if some do. Adding them is quicker than counting again."""
+    parts = []
+    while start < end and start in runs:
+        start, counts = runs[start]
+        parts.append(counts)
+    return parts if start == end else []

@@ -5,10 +5,14 @@ import pytest
 from scipy.spatial.distance import jensenshannon
 
 from core.causes.breakdown import Field
+from core.cells import Layout
+from core.engine import Engine
 from core.features.binning import SLOTS, Binning
 from core.features.edges import MOST_EDGES, edges_for
+from core.plan import Plan
 from core.rows import Rows, Values
-from tests.causes.world import HOUR, Model, draw, reference_of
+from core.window import Span
+from tests.causes.world import FEATURES, HOUR, Model, draw, reference_of
 from tests.core.streams import column
 
 RNG = np.random.default_rng(0)
@@ -108,6 +112,20 @@ def test_heavy_traffic_is_counted_as_light_traffic_is(kind):
     first, second = (each.evaluate().scene.features.total for each in (heavy, light))
     assert first.keys.tolist() == second.keys.tolist()
     assert first.values == pytest.approx(second.values)
+
+
+def test_windows_count_together_as_each_does_alone():
+    rows, names = draw(1, 3000), ["5m", "7m", "1h", "24h"]
+
+    def totals(windows):
+        engine = Engine(Plan(Layout(2), tuple(map(Span.sliding, windows)), ("country",), features=FEATURES))
+        for part in rows[::2], rows[1::2]:  # the second is partly too late for the short windows
+            engine.add(part)
+            engine.advance(HOUR - 1)
+        found = (engine.version("").traces.features.counts(name).total for name in windows)
+        return [(each.keys.tolist(), each.values.tolist()) for each in found]
+
+    assert totals(names) == [totals([name])[0] for name in names]
 
 
 def test_adding_and_removing_features_loses_nothing_else():
