@@ -16,6 +16,7 @@ from pathlib import Path
 
 from core.errors import InputError
 from monitor.history import database as history
+from monitor.storage import tally
 from monitor.storage.state import FILE, State, StateInUseError, remove_database
 
 log = logging.getLogger(__name__)
@@ -38,6 +39,7 @@ def back_up(folder: Path, calibrators: str, destination: Path) -> None:
         draft.mkdir(parents=True)
         _copy_database(folder, draft / FILE)
         history.backup(folder, draft / history.FILE_NAME)
+        _add_blanks(draft)
         if (store := Path(calibrators)).is_relative_to(folder) and store.is_dir():
             shutil.copytree(store, draft / store.relative_to(folder), ignore=shutil.ignore_patterns(".*"))
         draft.rename(destination)
@@ -45,6 +47,12 @@ def back_up(folder: Path, calibrators: str, destination: Path) -> None:
         raise InputError(f"cannot back up to {destination}: {error}") from None
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def _add_blanks(folder: Path) -> None:
+    """If the backup is copied over a state, these replace its tally and the logs that a crash left."""
+    for name in tally.FILE, f"{FILE}.wal", f"{history.FILE_NAME}-wal":
+        (folder / name).touch()
 
 
 def _copy_database(folder: Path, path: Path) -> None:

@@ -1,5 +1,6 @@
 import os
 import resource
+import shutil
 import subprocess
 import sys
 import threading
@@ -177,6 +178,19 @@ def test_a_backup_of_a_stopped_monitor_is_a_state_folder(tmp_path):
     for source, destination, said in (state, copy, "a new folder"), (tmp_path, tmp_path / "x", "no state"):
         with pytest.raises(InputError, match=said):
             back_up(source, "", destination)
+
+
+@pytest.mark.parametrize("has_crashed", [False, True])
+def test_a_backup_may_be_copied_over_the_state(has_crashed, tmp_path):
+    store(state := tmp_path / "state", {"a": {"part": b"older"}})
+    back_up(state, "", tmp_path / "copy")
+    store(state, {"a": {"part": b"newer"}})
+    if has_crashed:
+        subprocess.run([sys.executable, "-c", CRASH, state])
+    shutil.copytree(tmp_path / "copy", state, dirs_exist_ok=True)  # a mount point cannot be replaced
+    assert stored(state, "a") == {"part": b"older"}
+    store(state, {"a": {"part": b"goes on"}})
+    assert stored(state, "a") == {"part": b"goes on"}
 
 
 def test_what_an_interrupted_backup_left_is_cleared_away(tmp_path):
