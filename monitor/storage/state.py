@@ -110,7 +110,7 @@ class State:
             return
         table = pa.table(list(zip(*changes, strict=True)), schema=_PARTS)
         self.database.register("changes", table).execute(
-            """delete from parts using changes c where parts.key = c.key and parts.name = c.name;
+            """delete from parts using changes c where parts.key = c.key and parts.name = c.name and c.piece = 0;
             insert into parts select * from changes where data is not null"""
         ).unregister("changes")
 
