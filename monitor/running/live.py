@@ -89,7 +89,12 @@ class LiveModel:
     @property
     def awaits_custom_metric(self) -> bool:
         runners = (custom.runner for custom in self.model.custom.each)
-        return not all(lane.idle.is_set() for runner in runners for lane in (runner.versions, runner.segments))
+        lanes = (lane for each in runners for lane in (each.versions, each.segments, each.checks))
+        return not all(lane.idle.is_set() for lane in lanes)
+
+    @property
+    def has_labels_to_count(self) -> bool:
+        return bool(self.joiner and self.joiner.has_lots)
 
     @property
     def has_period_to_close(self) -> bool:
@@ -140,6 +145,8 @@ class LiveModel:
 
     def advance(self, submit: Submit) -> None:
         self.is_resting = False
+        if self.joiner:
+            self.joiner.apply_lot()
         if (time_ms := self.feed.clock.now_ms) is not None:
             self.recorder.advance(time_ms, self.pace.is_catching_up, partial(self._learn, submit))
         self._learn(submit)

@@ -45,7 +45,8 @@ class _Shown:
         board.refresh(time.monotonic() + budget_s, is_in_backlog=is_busy and live.pace.is_catching_up)
         has_fired = live.judge(board.of_versions, board.shows_old)
         self._take_notes()
-        is_settled = board.is_current and not (was_waiting or has_fired or live.partitions_to_wait())
+        has_work = was_waiting or has_fired or live.has_labels_to_count or live.partitions_to_wait()
+        is_settled = board.is_current and not has_work
         self._rest, self.turned_s = Rest(live) if is_settled else None, time.monotonic()
         live.is_resting = self._rest is not None and not self._rest.is_over()
 

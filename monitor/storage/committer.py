@@ -39,21 +39,20 @@ class Committer:
         self._running: Future[dict[LiveModel, Joined]] | None = None
         self._counters_to_be: dict[LiveModel, list[Sample]] = {}
         self.counters: dict[LiveModel, list[Sample]] = {}  # as committed
-        self._rests_until_s = self._all_committed_s = time.monotonic()
+        self._rests_until_s = self._all_committed_s = self._finished_s = time.monotonic()
 
     def step(self, patience_s: float = 0.0) -> None:
         """Take in a commit that has ended, and start one if it is due. A quick one is waited for."""
         is_urgent = bool(self._source.rewound) or any(live.is_join_due for live in self._models)
         if self._running and not ((is_urgent or self._running.done()) and self._finish()):
             return
+        is_urgent |= any(live.outbox.awaits_commit for live in self._models)
+        if not is_urgent and self._gives_way_to_labels:
+            return
         if self._source.rewound or time.monotonic() - self._all_committed_s > _AT_LEAST_EVERY_S:
             self._all_committed_s = time.monotonic()
             self._start(self._models)
-        elif (
-            is_urgent
-            or time.monotonic() >= self._rests_until_s
-            or any(live.outbox.awaits_commit for live in self._models)
-        ):
+        elif is_urgent or time.monotonic() >= self._rests_until_s:
             self._start([live for live in self._models if live.has_unsaved])
         if self._running and wait([self._running], patience_s).done:
             self._finish()
@@ -77,6 +76,12 @@ class Committer:
         self._giving_up.set()
         self._thread.shutdown()
 
+    @property
+    def _gives_way_to_labels(self) -> bool:
+        """A commit would count all that are left of the last one's, while the gauges stood still."""
+        is_recent = time.monotonic() - self._finished_s < _AT_LEAST_EVERY_S
+        return is_recent and any(live.has_labels_to_count for live in self._models)
+
     def _finish(self) -> bool:
         """Wait for the commit under way, unless it is failing. Returns whether none is left."""
         if self._running is None:
@@ -84,7 +89,7 @@ class Committer:
         while not wait([self._running], 0 if self._state.fault else 0.1).done:
             if self._state.fault:
                 return False
-        joined, self._running = self._running.result(), None
+        joined, self._running, self._finished_s = self._running.result(), None, time.monotonic()
         for live in self._counters_to_be:
             live.committed(joined.get(live))
         self.counters |= self._counters_to_be

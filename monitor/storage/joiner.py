@@ -1,7 +1,8 @@
 """A running monitor's label join. It runs within each commit, so what it has taken in is never half stored.
 
 `begin` and `finish` belong to the reading thread, and the job between them to the committing one. The job's changes
-reach the engine only after that commit, so they are stored with it, and `restore` applies them.
+reach the engine only after that commit, so they are stored with it, and `restore` applies them. Each period that they
+touch has a cost, so those that are scattered over many are applied a lot at a time.
 """
 
 import json
@@ -27,6 +28,7 @@ _MOST_PENDING_WHEN_LARGE = 1_000_000
 _HELD_PER_PENDING = 25  # a job reads every held id, so the more are held, the more it takes on
 _MOST_EARLY = 300_000
 _EXPIRIES_PER_HORIZON = 500
+_PERIODS_PER_LOT = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +61,8 @@ class Joiner:
         self._engine, self._segments, self._max_held = engine, segments, max_held
         self.joined = Joined()
         self._added = _Added()
+        self._lots: list[Relabelled] = []
+        self._after_lots = self.joined
 
     def open(self, database: DuckDBPyConnection, key: str) -> None:
         self.store = HeldStore(database, key, self._engine.layout, self._segments)
@@ -88,18 +92,35 @@ class Joiner:
         return partial(self._join, added, until_ms, all_read_ms)
 
     def finish(self, joined: Joined) -> None:
-        if joined.changes:
-            self._engine.relabel(joined.changes)
-        self.joined = replace(joined, changes=None)
+        """Call `apply_all` before the engine is next stored, or a job begins."""
+        self._lots = _lots_of(joined.changes, self._engine.period_ms) if joined.changes else []
+        self._after_lots = replace(joined, changes=None)
+        self.apply_lot()
+
+    @property
+    def has_lots(self) -> bool:
+        return bool(self._lots)
+
+    def apply_lot(self) -> None:
+        """The labels' time moves only with the last, or a period could mature without its labels."""
+        if self._lots:
+            self._engine.relabel(self._lots.pop())
+        if not self._lots:
+            self.joined = self._after_lots
+
+    def apply_all(self) -> None:
+        while self._lots:
+            self.apply_lot()
 
     def restore(self, parts: dict[str, bytes]) -> None:
         if "join" in parts:
             summary, early = json.loads(parts["join"]), Labels.from_bytes(parts["join/early"])
             changes = Relabelled.from_bytes(parts["join/changes"]) if "join/changes" in parts else None
             self.finish(Joined(Counter(summary["counts"]), LabelTime(*summary["time"]), early, changes))
+            self.apply_all()
         elif any(version.ledger.periods for version in self._engine.versions.values()):
             # The label topic is new. Earlier rows were not held, so their periods can never mature.
-            self.joined = Joined(time=LabelTime(self._engine.now_ms or LONG_AGO_MS, self._engine.series.newest_ms + 1))
+            self.finish(Joined(time=LabelTime(self._engine.now_ms or LONG_AGO_MS, self._engine.series.newest_ms + 1)))
 
     def _join(self, added: _Added, until_ms: float, all_read_ms: int) -> Joined:
         """It is done again if its commit fails."""
@@ -133,3 +154,11 @@ class Joiner:
             return time
         counts.update(evicted=store.drop_predictions(fitting_ms))
         return time._replace(held_from_ms=max(fitting_ms, time.held_from_ms or fitting_ms))
+
+
+def _lots_of(changes: Relabelled, period_ms: int) -> list[Relabelled]:
+    """Oldest first. The last, which the windows cover, is a full one."""
+    if np.ptp(changes.times_ms) // period_ms < _PERIODS_PER_LOT:
+        return [changes]
+    ages = np.unique(-(changes.times_ms // period_ms), return_inverse=True)[1] // _PERIODS_PER_LOT
+    return [changes[ages == age] for age in range(ages.max(), -1, -1)]

@@ -65,6 +65,8 @@ class SavedModel:
             self.live.joiner.open(self._state.database, self.key)
 
     def _count_latest(self) -> None:
+        if self.live.joiner:
+            self.live.joiner.apply_all()
         self.live.engine.review(self.live.label_time(self.live.engine.now_ms or 0))
 
     def _restore(self, parts: dict[str, bytes]) -> None:

@@ -15,6 +15,7 @@ from monitor.history.api import history_document
 from monitor.running import rest
 from monitor.running.live import LiveModel
 from monitor.running.service import Service
+from monitor.storage.joiner import Joiner
 from tests.harness.broker import deliver
 from tests.harness.calibrators import CALIBRATOR, draft
 from tests.harness.process import free_address
@@ -22,6 +23,14 @@ from tests.triggers.receiver import Receiver, wait_until
 
 LOW = {"checks": {"low": {"metric": "accuracy", "floor": 0.99, "hold": "3s"}}}
 LABELS = {"labels": {"topic": "labels"}}
+SLOW_FOR_THE_REFERENCE = """
+import os, time
+
+def hits(tp, fp, fn, tn):
+    while tp + fp + fn + tn == 4000 and os.path.exists({held!r}):
+        time.sleep(0.01)
+    return tp / (tp + fp + fn + tn)
+"""
 
 
 class Run:
@@ -136,6 +145,22 @@ def test_a_new_calibrator_is_used(prepare):
     wait_until(lambda: run.evaluation().get("calibrator") == 1)
 
 
+def test_a_check_gets_its_custom_metrics_value_on_the_reference(prepare, tmp_path):
+    (held := tmp_path / "held").touch()
+    (tmp_path / "slow.py").write_text(SLOW_FOR_THE_REFERENCE.format(held=str(held)))
+    (tmp_path / "reference.csv").write_text("score,label\n" + "0.8,1\n0.7,0\n0.9,1\n0.6,0\n" * 1000)
+    metrics = {"hits": {"function": f"{tmp_path}/slow.py:hits"}}
+    checks = {"fewer": {"metric": "estimated_hits", "max_fall": 0.1}}
+    model = {"reference": str(tmp_path / "reference.csv"), "assume_calibrated": False, "default_checks": False}
+    run = prepare(model | {"metrics": metrics, "checks": checks}).start()
+    run.predict()
+    wait_until(lambda: "hits" in run.evaluation().get("estimated", ()))
+    for _ in range(5):
+        run.wait_for_tick()
+    held.unlink()
+    wait_until(lambda: run.gauge("cbpe_check_floor") == pytest.approx(0.4))
+
+
 def test_labels_and_rejects_show(prepare):
     run = prepare(LABELS).start()
     run.predict()
@@ -145,6 +170,20 @@ def test_labels_and_rejects_show(prepare):
     run.rest_with(500)
     run.predict(ids=range(500, 1100), score="high")
     wait_until(lambda: run.evaluation()["status"] == "mostly_rejected")
+
+
+def test_labels_of_many_periods_are_counted_by_turns_and_commits_wait(prepare, monkeypatch):
+    cut_short, apply_all = [], Joiner.apply_all
+    monkeypatch.setattr(Joiner, "apply_all", lambda joiner: cut_short.append(joiner.has_lots) or apply_all(joiner))
+    monkeypatch.setattr("monitor.storage.joiner._PERIODS_PER_LOT", 1)
+    monkeypatch.setattr("monitor.storage.committer._SHARE_OF_TIME", 1)
+    run = prepare({"windows": ["24h", "1h"]} | LABELS).start()
+    for hour in range(6):
+        run.predict(ids=range(100 * hour, 100 * (hour + 1)), timestamp=time.time() - 3600 * (5 - hour))
+    run.send("labels", ({"id": n, "label": n % 2} for n in range(600)))
+    wait_until(lambda: run.predict(model="c", ids=[0]) or run.gauge("cbpe_labels_matched_total") == 600)
+    wait_until(lambda: {each.labelled_share for each in run.service.snapshot.evaluations if each.predictions} == {1})
+    assert cut_short and not any(cut_short)
 
 
 def test_an_outage_makes_resting_models_stale(prepare):

@@ -10,6 +10,7 @@ import pytest
 
 from core.labels.join import Labels
 from core.rows import UNKNOWN, Rows
+from monitor.calibration.learner import at_once
 from monitor.config import build_config
 from monitor.history.keeper import History
 from monitor.running.service import Service
@@ -86,6 +87,23 @@ def test_rows_from_before_a_label_topic_are_not_taken_for_negatives(tmp_path):
         predict(live, 1)
     with running(tmp_path, predictions=predictions, labels=POSITIVES | {"topic": "labels"}) as live:
         assert [bool(each.verdict) for each in periods_at(live, 5)] == [False, True]
+
+
+def test_labels_of_many_periods_are_counted_in_lots_and_none_matures_without_its_own(tmp_path, monkeypatch):
+    def labelled():
+        live.engine.advance(START + 9 * HOUR, live.label_time(0))
+        return [(each.summary[2], bool(each.verdict)) for each in live.engine.version("").ledger.periods.values()]
+
+    monkeypatch.setattr("monitor.storage.joiner._PERIODS_PER_LOT", 2)
+    with running(tmp_path, labels=POSITIVES | {"topic": "labels"}) as live:
+        for hour in range(7):
+            predict(live, hour)
+        live.committed(live.joiner.begin(np.inf, START + 9 * HOUR)())
+        assert labelled() == [(0, False)] * 5 + [(10, False)] * 2
+        live.advance(at_once)
+        assert labelled() == [(0, False)] * 3 + [(10, False)] * 4
+    with running(tmp_path, labels=POSITIVES | {"topic": "labels"}) as live:  # a commit took the rest
+        assert labelled() == [(10, True)] * 7
 
 
 def test_the_period_follows_the_windows_until_labels_are_expected(tmp_path):
