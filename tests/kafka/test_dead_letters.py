@@ -6,7 +6,7 @@ from consumers.kafka.dead_letters import DeadLetters, letters_of
 from consumers.kafka.fetched import Fetched
 from core.errors import InputError
 from tests.harness.monitor import Monitor
-from tests.kafka.events import draw_scores, messages, model, rejected, scrape_holding
+from tests.kafka.events import draw_scores, in_window, lag, messages, model, rejected, scrape_holding
 from tests.monitor.test_saved import running
 
 pytestmark = pytest.mark.kafka
@@ -39,6 +39,27 @@ def test_rejects_arrive_whole_once_there_is_a_topic_and_a_crash_loses_none(broke
     ours = {name.removeprefix("cbpe."): value.decode() for name, value in first.headers()[2:]}
     assert "7" in ours.pop("fault") and "score" in ours.pop("reason")
     assert ours == {"model": "fraud", "topic": topic, "partition": "0", "offset": "101", "timestamp": "1700000000000"}
+
+
+def test_reading_pauses_while_letters_pile_up_and_a_crash_loses_none(broker, topic, tmp_path, tmp_path_factory):
+    dead, bad = f"{topic}-dead", [b"%d" % number + bytes(500_000) for number in range(70)]  # 35 MB
+    monitor = Monitor.from_config(tmp_path, broker.address, {"fraud": model(topic, ["5s", "1h"])}, dead_letters=dead)
+    with monitor.start(), broker.second(tmp_path_factory.mktemp("second")) as second:
+        second.start().wait_for(lambda: len(broker.admin.list_topics().brokers) == 2)
+        broker.create_topic(name=dead, replica_assignment=[[2]])
+        second.stop()
+        broker.send(topic, [*messages(draw_scores(100)), *bad])
+        monitor.scrape_when(lambda scrape: rejected(scrape) >= 68)  # as many as fill 32 MiB
+        broker.send(topic, messages(draw_scores(50)))
+        assert in_window(monitor.scrape_when(lambda scrape: lag(scrape) and scrape.value("cbpe_stale"))) == 100
+
+        monitor.kill()
+        second.start()
+        scrape_holding(monitor.start(), 150)
+        assert rejected(monitor.scrape_when(lambda scrape: letters(scrape, "sent") >= 70)) == 70
+        assert [record.value() for record in broker.records(dead)] == bad
+        broker.delete_topic(dead)
+        second.stop()  # so that no later topic is placed on it
 
 
 @pytest.fixture
