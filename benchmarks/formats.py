@@ -34,8 +34,10 @@ Take = Callable[[list[Message]], object]
 
 def filled_topic(broker: Broker, messages: Iterable[tuple[bytes, Any]]) -> str:
     topic, producer = broker.create_topic(1), broker.producer(**FAST_PRODUCER)
-    for value, headers in messages:
+    for number, (value, headers) in enumerate(messages, 1):
         producer.produce(topic, value, headers=headers or None)
+        if not number % BATCH:  # or its queue would overflow
+            producer.flush()
     producer.flush()
     return topic
 
