@@ -9,6 +9,7 @@ from core.counts import Counts
 
 _SMALL_BYTES = 2048
 _OVERHEAD_BYTES = 500
+_MOST_FRESH = 8  # parts; adding several at once is quicker than one by one
 
 
 class Pane:
@@ -17,18 +18,20 @@ class Pane:
     def __init__(self, measures: int, chunks: list[bytes] | None = None) -> None:
         self._measures = measures
         self._chunks = chunks or []
-        self._fresh: Counts | None = None
+        self._fresh: list[Counts] = []
 
     def add(self, counts: Counts) -> None:
-        self._fresh = counts if self._fresh is None else self._fresh + counts
+        self._fresh.append(counts)
+        if len(self._fresh) >= _MOST_FRESH:
+            self._fresh = [Counts.total(self._fresh, self._measures)]
 
     def counts(self) -> Counts:
         chunks = (Counts.unpack(chunk, self._measures) for chunk in reversed(self._chunks))
-        return sum(chunks, self._fresh or Counts.empty(self._measures))
+        return Counts.total([*self._fresh, *chunks], self._measures)
 
     def packed(self) -> list[bytes]:
-        if self._fresh is not None:
-            merged, self._fresh = self._fresh, None
+        if self._fresh:
+            merged, self._fresh = Counts.total(self._fresh, self._measures), []
             chunk = merged.pack()
             while self._chunks and len(self._chunks[-1]) < max(2 * len(chunk), _SMALL_BYTES):
                 merged += Counts.unpack(self._chunks.pop(), self._measures)
@@ -38,7 +41,7 @@ class Pane:
 
     @property
     def size_bytes(self) -> int:
-        return _OVERHEAD_BYTES + sum(map(len, self._chunks)) + len(self._fresh or ()) * 8 * (1 + self._measures)
+        return _OVERHEAD_BYTES + sum(map(len, self._chunks)) + sum(map(len, self._fresh)) * 8 * (1 + self._measures)
 
 
 def counts_by_pane(panes: Ints, keys: Ints, values: Floats | None, sign: int = 1) -> Iterator[tuple[int, Counts]]:

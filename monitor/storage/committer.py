@@ -15,6 +15,7 @@ from monitor.storage.saved import SavedModel
 from monitor.storage.state import Parts, State
 
 _SHARE_OF_TIME = 0.08  # at most, unless the join's buffer is full
+_SHARE_IN_A_BACKLOG = 0.03  # most of what is stored then has left the windows a moment later
 _AT_LEAST_EVERY_S = 30.0
 _LETTERS = "dead_letters"  # the key of those that have not left yet, and the name of their part
 
@@ -114,7 +115,8 @@ class Committer:
             until_stored()
         started_s = time.monotonic() - spent_s
         joined = self._state.commit(work, self._reopen, self._giving_up)
-        self._rests_until_s = started_s + min((time.monotonic() - started_s) / _SHARE_OF_TIME, _AT_LEAST_EVERY_S)
+        share = _SHARE_IN_A_BACKLOG if all(live.pace.is_catching_up for live in self._models) else _SHARE_OF_TIME
+        self._rests_until_s = started_s + min((time.monotonic() - started_s) / share, _AT_LEAST_EVERY_S)
         return joined
 
     def _work(
