@@ -40,7 +40,8 @@ class Committer:
         self._running: Future[dict[LiveModel, Joined]] | None = None
         self._counters_to_be: dict[LiveModel, list[Sample]] = {}
         self.counters: dict[LiveModel, list[Sample]] = {}  # as committed
-        self._rests_until_s = self._all_committed_s = self._finished_s = time.monotonic()
+        self._latest_s = 0.0, 0.0  # when the last commit began, and how long it took
+        self._all_committed_s = self._finished_s = time.monotonic()
 
     def step(self, patience_s: float = 0.0) -> None:
         """Take in a commit that has ended, and start one if it is due. A quick one is waited for."""
@@ -53,7 +54,7 @@ class Committer:
         if self._source.rewound or time.monotonic() - self._all_committed_s > _AT_LEAST_EVERY_S:
             self._all_committed_s = time.monotonic()
             self._start(self._models)
-        elif is_urgent or time.monotonic() >= self._rests_until_s:
+        elif is_urgent or self._has_rested:
             self._start([live for live in self._models if live.has_unsaved])
         if self._running and wait([self._running], patience_s).done:
             self._finish()
@@ -63,7 +64,7 @@ class Committer:
         if self._finish():
             self._start(self._models, first)
             self._finish()
-            self._rests_until_s = time.monotonic()  # a first commit is slow, and says nothing of the next
+            self._latest_s = 0.0, 0.0  # a first commit is slow, and says nothing of the next
 
     def commit_last(self) -> None:
         """One more try. If it fails, the next run reads those records again."""
@@ -82,6 +83,12 @@ class Committer:
         """A commit would count all that are left of the last one's, while the gauges stood still."""
         is_recent = time.monotonic() - self._finished_s < _AT_LEAST_EVERY_S
         return is_recent and any(live.has_labels_to_count for live in self._models)
+
+    @property
+    def _has_rested(self) -> bool:
+        share = _SHARE_IN_A_BACKLOG if all(live.pace.is_catching_up for live in self._models) else _SHARE_OF_TIME
+        started_s, took_s = self._latest_s
+        return time.monotonic() >= started_s + took_s / share
 
     def _finish(self) -> bool:
         """Wait for the commit under way, unless it is failing. Returns whether none is left."""
@@ -115,8 +122,7 @@ class Committer:
             until_stored()
         started_s = time.monotonic() - spent_s
         joined = self._state.commit(work, self._reopen, self._giving_up)
-        share = _SHARE_IN_A_BACKLOG if all(live.pace.is_catching_up for live in self._models) else _SHARE_OF_TIME
-        self._rests_until_s = started_s + min((time.monotonic() - started_s) / share, _AT_LEAST_EVERY_S)
+        self._latest_s = started_s, time.monotonic() - started_s
         return joined
 
     def _work(
