@@ -13,6 +13,7 @@ from benchmarks.sizes.costs import Case, Cost
 
 LIMIT = 12
 _WIDTH = 62
+_LEAST_ADDED_MB = 5  # less fits in what the allocator has to spare, and says nothing of growth
 
 
 def every_case() -> list[Case]:
@@ -36,9 +37,10 @@ def compare(case: Case, size: int) -> None:
 
 def show_row(title: str, usual: Cost, tenfold: Cost) -> None:
     ratios = Cost(*(large / small if small else float("nan") for small, large in zip(usual, tenfold, strict=True)))
-    columns = zip(usual, tenfold, ratios, (3, 3, 0), strict=True)
+    columns = zip(usual, tenfold, ratios, (3, 3, 0, 0), strict=True)
     figures = "".join(f"{small:9.{places}f}{large:8.{places}f}{ratio:6.1f}x" for small, large, ratio, places in columns)
-    verdict = "met" if ratios.seconds <= LIMIT and ratios.peak_mb <= LIMIT else "MISSED"
+    has_swollen = tenfold.added_mb > LIMIT * max(usual.added_mb, _LEAST_ADDED_MB)
+    verdict = "MISSED" if max(ratios.seconds, ratios.peak_mb) > LIMIT or has_swollen else "met"
     print(f"  {title:<{_WIDTH}}{figures}  {verdict}", flush=True)
 
 
@@ -50,7 +52,7 @@ def main() -> None:
     if not (chosen := [case for case in cases if case.name.startswith(tuple(arguments.names or [""]))]):
         parser.error(f"the cases are {', '.join(case.name for case in cases)}")
     print(f"\n{__doc__}{' (quick: too small to quote)' if arguments.quick else ''}")
-    headings = "".join(f"{heading:>24}" for heading in ("seconds", "CPU seconds", "peak MB"))
+    headings = "".join(f"{heading:>24}" for heading in ("seconds", "CPU seconds", "peak MB", "MB added"))
     print(f"  {f'target {LIMIT} times the seconds and the MB, or less':<{_WIDTH}}{headings}", flush=True)
     for case in chosen:
         compare(case, max(case.least, case.usual // 20) if arguments.quick else case.usual)

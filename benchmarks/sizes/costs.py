@@ -19,6 +19,7 @@ class Cost(NamedTuple):
     seconds: float
     cpu_s: float
     peak_mb: float  # of the whole process
+    added_mb: float = float("nan")  # by the work, to the peak; unknown where it is watched from outside
 
 
 class Case(NamedTuple):
@@ -37,9 +38,10 @@ def in_fresh_process(function: Callable[..., _Result], *arguments: object) -> _R
 def cost_of(action: Callable[..., object], *arguments: object, **options: object) -> Cost:
     """Of a call in this process."""
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
-    started_s, started_cpu_s = time.perf_counter(), time.process_time()
+    before_mb, started_s, started_cpu_s = peak_memory_mb(os.getpid()), time.perf_counter(), time.process_time()
     action(*arguments, **options)
-    return Cost(time.perf_counter() - started_s, time.process_time() - started_cpu_s, peak_memory_mb(os.getpid()))
+    seconds, cpu_s = time.perf_counter() - started_s, time.process_time() - started_cpu_s
+    return Cost(seconds, cpu_s, peak_mb := peak_memory_mb(os.getpid()), peak_mb - before_mb)
 
 
 def cost_of_command(modules: str, *arguments: object) -> Cost:
