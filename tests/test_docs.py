@@ -12,8 +12,7 @@ from consumers.records import Reason
 from core.evaluation import Status
 from core.labels.diagnosis import LabelStatus
 from monitor import SplineCalibrator, config, estimate
-from monitor.running import health
-from monitor.web import exposition
+from monitor.web import families
 
 ROOT = Path(__file__).parent.parent
 ROOT_PAGES = "README.md", "CONTRIBUTING.md", "CHANGELOG.md"
@@ -91,9 +90,9 @@ def test_every_argument_is_named():
 
 def test_every_exported_family_is_named():
     pages = PAGES["metrics.md"] + re.sub(r"\{\w+\}", "", PAGES["workers.md"])
-    any_metric = rf"^(estimated|realized)_({'|'.join(exposition._METRICS)})(_lower|_upper|)$"
-    of_windows = {"cbpe_" + re.sub(any_metric, r"\1_<metric>\3", name) for name in exposition._HELP}
-    assert not unnamed([*of_windows, *exposition._METRICS, *health.HELP], pages)
+    any_metric = rf"^(estimated|realized)_({'|'.join(families._METRICS)})(_lower|_upper|)$"
+    of_windows = {"cbpe_" + re.sub(any_metric, r"\1_<metric>\3", name) for name in families._OF_EVALUATIONS}
+    assert not unnamed([*of_windows, *families._METRICS, *families.HELP], pages)
 
 
 def test_every_status_and_reason_is_named():
