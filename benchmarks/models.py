@@ -1,59 +1,63 @@
 """CPU and memory of a monitor with no traffic: with one model, with many, and with one that uses everything"""
 
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import mkdtemp
 
-import numpy as np
-
-from benchmarks.running import run_part, show
+from benchmarks.running import peak_memory_mb, run_part, show
 from benchmarks.sizes.inputs import draw_predictions, feature_names
-from benchmarks.sizes.live_rig import cost_to, cost_until, cost_until_shown, kafka, monitor_of, monitor_of_many
+from benchmarks.sizes.live_rig import cost_until, cost_until_shown, cpu_s_of, kafka, monitor_of, monitor_of_many
 from tests.harness.monitor import Monitor
 
 ROWS_A_MODEL, ROWS_A_SEGMENT, FEATURES = 300, 50, 20
-SETTLING_S = 10  # for the last commit and study
+SETTLING_S = 20  # for the last commit and study, and for what the labels teach to reach every segment
+IDLE_S = 300  # a whole period, at whose end a model has work to do even with no traffic
+SCRAPE_EVERY_S = 30
 
 
-def watch_idle(monitor: Monitor, seconds: int, at_most: float | None) -> float:
-    def wait_and_scrape() -> None:
-        time.sleep(seconds)
-        monitor.scrape()
-
-    time.sleep(min(SETTLING_S, seconds))
-    cost = cost_to(monitor, wait_and_scrape)
-    percent = 100 * cost.cpu_s / cost.seconds
-    show(f"CPU in {seconds} s with no traffic, and one scrape", percent, "% of a core", at_most=at_most)
-    show("peak resident memory", cost.peak_mb, "MB")
-    return percent
+def with_models(stack: ExitStack, folder: Path, count: int) -> Monitor:
+    monitor = stack.enter_context(monitor_of_many(Path(mkdtemp(dir=folder)), count, ROWS_A_MODEL))
+    cost_until_shown(monitor.start(), ROWS_A_MODEL * count)
+    return monitor
 
 
-def watch_models(folder: Path, count: int, seconds: int) -> float:
-    print(f" {count:,} on one topic, each with three windows and {ROWS_A_MODEL} rows")
-    with monitor_of_many(Path(mkdtemp(dir=folder)), count, ROWS_A_MODEL) as monitor:
-        show("until every window shows them", cost_until_shown(monitor.start(), ROWS_A_MODEL * count).seconds, "s")
-        return watch_idle(monitor, seconds, at_most=2 if count <= 100 else None)
-
-
-def watch_everything(folder: Path, shops: int, seconds: int) -> None:
-    print(f" one with {shops:,} segments, {FEATURES} features, labels and triggers")
+def with_everything(stack: ExitStack, folder: Path, shops: int) -> Monitor:
     rows, shape = ROWS_A_SEGMENT * shops, {"shops": shops, "features": FEATURES}
     labels = {"topic": kafka().create_topic(), "sampling": "random"}
     model = {"segments": ["shop"], "features": feature_names(FEATURES), "labels": labels}
     sample = draw_predictions(rows, **shape)[["id", "label"]][::4]
-    with monitor_of(folder, rows, shape, model, triggers={"topic": kafka().create_topic()}) as monitor:
-        kafka().send(labels["topic"], sample.to_dict("records"))
-        cost_until(monitor.start(), lambda scrape: scrape.total("cbpe_labels_matched_total") == len(sample))
-        cost_until_shown(monitor, rows, "cbpe_segment_window_predictions")
-        time.sleep(SETTLING_S)  # what the labels teach is worked into every segment
-        watch_idle(monitor, seconds, at_most=2)
+    monitor = stack.enter_context(monitor_of(folder, rows, shape, model, triggers={"topic": kafka().create_topic()}))
+    kafka().send(labels["topic"], sample.to_dict("records"))
+    cost_until(monitor.start(), lambda scrape: scrape.total("cbpe_labels_matched_total") == len(sample))
+    cost_until_shown(monitor, rows, "cbpe_segment_window_predictions")
+    return monitor
+
+
+def idle_percents(monitors: list[Monitor], seconds: float) -> list[float]:
+    """Of a core. They idle side by side, as each is judged by its own CPU time."""
+    before_s, started_s = [cpu_s_of(each.pid) for each in monitors], time.monotonic()
+    while (left_s := started_s + seconds - time.monotonic()) > 0:
+        time.sleep(min(SCRAPE_EVERY_S, left_s))
+        for monitor in monitors:
+            monitor.scrape()
+    took_s = time.monotonic() - started_s
+    return [100 * (cpu_s_of(each.pid) - start_s) / took_s for each, start_s in zip(monitors, before_s, strict=True)]
 
 
 def measure(folder: Path, quick: bool) -> None:
-    seconds, counts = (2, (1, 10)) if quick else (30, (1, 100, 1000))
-    *_, fewer, more = (watch_models(folder, count, seconds) for count in counts)
-    show("CPU with no traffic, at ten times the models", more / fewer if fewer else np.nan, "x", at_most=12)
-    watch_everything(folder, 20 if quick else 1000, seconds)
+    seconds, counts, shops = (4, (10, 1), 20) if quick else (IDLE_S, (1000, 100, 1), 1000)
+    with ExitStack() as stack:
+        monitors = {f"{count:,} models on one topic": with_models(stack, folder, count) for count in counts}
+        monitors[f"{shops:,} segments, {FEATURES} features, labels and triggers"] = with_everything(
+            stack, folder, shops
+        )
+        time.sleep(min(SETTLING_S, seconds))
+        percents = idle_percents(list(monitors.values()), seconds)
+        print(f" {seconds} s with no traffic and a scrape every {SCRAPE_EVERY_S} s; each model has three windows")
+        for (title, monitor), percent in zip(monitors.items(), percents, strict=True):
+            show(title, percent, "% of a core", at_most=2)
+            show("  peak resident memory", peak_memory_mb(monitor.pid), "MB")
 
 
 if __name__ == "__main__":

@@ -33,8 +33,7 @@ class Backlog:
         print(f" {rows:,} messages of {traffic.message_bytes:.0f} bytes, {kind}")
 
     def pass_on(self) -> None:
-        home = self._monitor().folder
-        with Worker(home / "monitor.toml", home) as worker:
+        with self._worker() as worker:
             first, started_s = worker.start().scrape(), time.monotonic()
             last = worker.scrape_when(lambda scrape: scrape.total(RECORDS) == self.events, timeout_s=900, every_s=0.2)
             events = self.events - first.total(RECORDS)
@@ -51,12 +50,18 @@ class Backlog:
             started_s, marks = time.monotonic(), follow(monitor, read_of(self.events), self.events)
             assert monitor.scrape_after(self._rows).total("cbpe_workers_bypassed_total") == 0
             if self._labels:
-                monitor.scrape_when(lambda scrape: scrape.total("cbpe_labels_matched_total") == self._rows)
+                with self._worker() as worker:  # with none, time stands still, and the newest labels wait
+                    worker.start()
+                    monitor.scrape_when(lambda scrape: scrape.total("cbpe_labels_matched_total") == self._rows)
         return self.events / (marks[-1][0] - started_s) if quick else steady_rate(marks, self.events)
 
     def bare_rate(self, seconds: float) -> float:
         arguments = self._broker.address, self.topic, self._rows, seconds
         return steady_rate(run_peer("bare_consume", *arguments, python=Path(sys.executable)), self._rows)
+
+    def _worker(self) -> Worker:
+        home = self._monitor().folder
+        return Worker(home / "monitor.toml", home)
 
     def _monitor(self) -> Monitor:
         home = Path(mkdtemp(dir=self._folder))

@@ -1,5 +1,6 @@
 """What a case is, and how to measure work in a fresh process. This module is light, as that process imports it."""
 
+import ctypes
 import importlib
 import os
 import sys
@@ -37,6 +38,7 @@ def in_fresh_process(function: Callable[..., _Result], *arguments: object) -> _R
 
 def cost_of(action: Callable[..., object], *arguments: object, **options: object) -> Cost:
     """Of a call in this process."""
+    ctypes.CDLL(None).malloc_trim(0)  # or small work would fit in memory that was freed before it
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
     before_mb, started_s, started_cpu_s = peak_memory_mb(os.getpid()), time.perf_counter(), time.process_time()
     action(*arguments, **options)

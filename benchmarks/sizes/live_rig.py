@@ -59,13 +59,13 @@ def monitor_of_many(folder: Path, models: int, rows_each: int) -> Monitor:
 
 
 def cost_of_start(process: Monitor) -> Cost:
-    return Cost(timed(process.start)[0], _cpu_s(process.pid), peak_memory_mb(process.pid))
+    return Cost(timed(process.start)[0], cpu_s_of(process.pid), peak_memory_mb(process.pid))
 
 
 def cost_to(process: Monitor, action: Callable[..., object], *arguments: object) -> Cost:
     """The time that an action takes, and what the process uses meanwhile."""
-    before_s = _cpu_s(process.pid)
-    return Cost(timed(action, *arguments)[0], _cpu_s(process.pid) - before_s, peak_memory_mb(process.pid))
+    before_s = cpu_s_of(process.pid)
+    return Cost(timed(action, *arguments)[0], cpu_s_of(process.pid) - before_s, peak_memory_mb(process.pid))
 
 
 def cost_until(process: Monitor, condition: Callable[[Scrape], object]) -> Cost:
@@ -105,6 +105,6 @@ def _total(scrape: Scrape, family: str) -> float:
     return sum(float(line.rpartition(" ")[2]) for line in scrape.text.splitlines() if line.startswith(family + "{"))
 
 
-def _cpu_s(pid: int) -> float:
+def cpu_s_of(pid: int) -> float:
     user, system = Path(f"/proc/{pid}/stat").read_text().split()[13:15]
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
