@@ -41,6 +41,7 @@ class Committer:
         self._counters_to_be: dict[LiveModel, list[Sample]] = {}
         self.counters: dict[LiveModel, list[Sample]] = {}  # as committed
         self._latest_s = 0.0, 0.0  # when the last commit began, and how long it took
+        self._was_in_backlog = False
         self._all_committed_s = self._finished_s = time.monotonic()
 
     def step(self, patience_s: float = 0.0) -> None:
@@ -86,9 +87,15 @@ class Committer:
 
     @property
     def _has_rested(self) -> bool:
-        share = _SHARE_IN_A_BACKLOG if all(live.pace.is_catching_up for live in self._models) else _SHARE_OF_TIME
+        """The rest of a backlog is stored, and its labels joined, as soon as it has been read."""
         started_s, took_s = self._latest_s
-        return time.monotonic() >= started_s + took_s / share
+        if self._is_in_backlog:
+            return time.monotonic() >= started_s + took_s / _SHARE_IN_A_BACKLOG
+        return self._was_in_backlog or time.monotonic() >= started_s + took_s / _SHARE_OF_TIME
+
+    @property
+    def _is_in_backlog(self) -> bool:
+        return all(live.pace.is_catching_up for live in self._models)
 
     def _finish(self) -> bool:
         """Wait for the commit under way, unless it is failing. Returns whether none is left."""
@@ -105,7 +112,7 @@ class Committer:
 
     def _start(self, models: Sequence[LiveModel], first: Callable[[], None] = lambda: None) -> None:
         if models:
-            started_s = time.monotonic()
+            started_s, self._was_in_backlog = time.monotonic(), self._is_in_backlog
             parts = {key: of_key for live in models for key, of_key in self._saved[live].stored(self._source).items()}
             jobs = {live: job for live in models if (job := live.begin_join())}
             self._counters_to_be = {live: list(committed_counters(live)) for live in models}
