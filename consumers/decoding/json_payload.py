@@ -10,6 +10,7 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 
 from consumers.decoding.json_types import Node
 from consumers.decoding.paths import Plain
@@ -52,14 +53,14 @@ class Payload:
         self.faults |= {places[index]: fault for index, fault in part.faults.items()}
 
     def extend(self, part: "Payload", start: int) -> None:
-        """An array of numbers becomes a list once anything else comes."""
+        """An array has room for all its numbers from the start. It becomes a list once anything else comes."""
         for path, cells in part.columns.items():
             if type(column := self.columns[path]) is list:
                 column += cells if type(cells) is list else cells.tolist()
             elif (numbers := numbers_of(cells) if type(cells) is list else cells) is None:
-                self.columns[path] = column.tolist() + cells
+                self.columns[path] = column[:start].tolist() + cells
             else:
-                column.frombytes(numbers.tobytes())
+                np.frombuffer(column)[start : start + len(numbers)] = numbers
         self.faults |= {start + index: fault for index, fault in part.faults.items()}
 
 
@@ -90,7 +91,7 @@ class JsonPayloads:
         roots = self._root_for(repeated, self._vocabulary.known), self._root_for(repeated, ())
         if len(bodies) <= _PART or not self._numeric:
             return self._read(bodies, *roots)
-        whole = Payload({path: array("d") if path in self._numeric else [] for path in self.paths})
+        whole = Payload({path: array("d", [0]) * len(bodies) if path in self._numeric else [] for path in self.paths})
         always_numbers = [path for path in self.paths if path in self._numeric]
         for start in range(0, len(bodies), _PART):
             whole.extend(part := self._read(bodies[start : start + _PART], *roots, always_numbers), start)
