@@ -30,6 +30,7 @@ class _Inputs(NamedTuple):
     rejection: Withheld | None
     of_version: object
     of_custom_metrics: object
+    period: int | None = None  # for realized values, which segments lack
 
 
 class _Made(NamedTuple):
@@ -118,7 +119,7 @@ class Board:
             gaps = [live.model.gap(Series("", field), window) for field in ("", *engine.plan.segments)]
             for name, lesson in learned.items():
                 key = Series(name), window
-                yield key, _Inputs(rejection, (period, gaps, digests[name], lesson), live.custom.mark(*key))
+                yield key, _Inputs(rejection, (gaps, digests[name], lesson), live.custom.mark(*key), period)
 
     def _inputs_of_segments(self, segments: list[Series]) -> Iterator[tuple[_Key, _Inputs]]:
         """A segment rests on its version's latest evaluation."""

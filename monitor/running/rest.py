@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from core.durations import LONG_AGO_MS
 from monitor.running.live import LiveModel
 
-_LONGEST_S = 15.0  # what changes only slowly, such as a calibrator's age, is left to this
+_LONGEST_S = 30.0  # what changes only slowly, such as a calibrator's age, is left to this
 _LONGEST_PER_WINDOW = 0.1
 
 
