@@ -41,7 +41,7 @@ class Committer:
         self._counters_to_be: dict[LiveModel, list[Sample]] = {}
         self.counters: dict[LiveModel, list[Sample]] = {}  # as committed
         self._latest_s = 0.0, 0.0  # when the last commit began, and how long it took
-        self._was_in_backlog = False
+        self._was_busy, self._taken = False, 0
         self._all_committed_s = self._finished_s = time.monotonic()
 
     def step(self, patience_s: float = 0.0) -> None:
@@ -55,7 +55,7 @@ class Committer:
         if self._source.rewound or time.monotonic() - self._all_committed_s > _AT_LEAST_EVERY_S:
             self._all_committed_s = time.monotonic()
             self._start(self._models)
-        elif is_urgent or self._has_rested:
+        elif is_urgent or self._has_rested or (self._was_busy and self._has_burst_ended()):
             self._start([live for live in self._models if live.has_unsaved])
         if self._running and wait([self._running], patience_s).done:
             self._finish()
@@ -87,15 +87,14 @@ class Committer:
 
     @property
     def _has_rested(self) -> bool:
-        """The rest of a backlog is stored, and its labels joined, as soon as it has been read."""
+        share = _SHARE_IN_A_BACKLOG if all(live.pace.is_catching_up for live in self._models) else _SHARE_OF_TIME
         started_s, took_s = self._latest_s
-        if self._is_in_backlog:
-            return time.monotonic() >= started_s + took_s / _SHARE_IN_A_BACKLOG
-        return self._was_in_backlog or time.monotonic() >= started_s + took_s / _SHARE_OF_TIME
+        return time.monotonic() >= started_s + took_s / share
 
-    @property
-    def _is_in_backlog(self) -> bool:
-        return all(live.pace.is_catching_up for live in self._models)
+    def _has_burst_ended(self) -> bool:
+        """Its last labels are then joined at once, as there is no reading for a commit to slow."""
+        before, self._taken = self._taken, sum(feed.taken for live in self._models for feed in live.feeds)
+        return self._taken == before and not self._source.is_busy
 
     def _finish(self) -> bool:
         """Wait for the commit under way, unless it is failing. Returns whether none is left."""
@@ -112,7 +111,7 @@ class Committer:
 
     def _start(self, models: Sequence[LiveModel], first: Callable[[], None] = lambda: None) -> None:
         if models:
-            started_s, self._was_in_backlog = time.monotonic(), self._is_in_backlog
+            started_s, self._was_busy = time.monotonic(), self._source.is_busy
             parts = {key: of_key for live in models for key, of_key in self._saved[live].stored(self._source).items()}
             jobs = {live: job for live in models if (job := live.begin_join())}
             self._counters_to_be = {live: list(committed_counters(live)) for live in models}

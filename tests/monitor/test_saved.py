@@ -36,7 +36,7 @@ def running(folder, standby=False, letters=None, **settings):
         saved = SavedModel(live, state, slots := Slots(state))
         live.record_in(stack.enter_context(closing(History(folder, config.history))), saved.key)
         saved.restore()
-        source = SimpleNamespace(stored=lambda bookmark: bookmark.to_json({}), rewound=set())
+        source = SimpleNamespace(stored=lambda bookmark: bookmark.to_json({}), rewound=set(), is_busy=False)
         live.supply.recall_owners(service._store)
         live.supply.place_references()
         committer = stack.enter_context(closing(Committer(state, source, [saved], [], letters)))
