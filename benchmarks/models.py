@@ -48,7 +48,7 @@ def idle_percents(monitors: list[Monitor], seconds: float) -> list[float]:
 def measure(folder: Path, quick: bool) -> None:
     seconds, counts, shops = (4, (10, 1), 20) if quick else (IDLE_S, (1000, 100, 1), 1000)
     with ExitStack() as stack:
-        monitors = {f"{count:,} models on one topic": with_models(stack, folder, count) for count in counts}
+        monitors = {f"models on one topic: {count:,}": with_models(stack, folder, count) for count in counts}
         monitors[f"{shops:,} segments, {FEATURES} features, labels and triggers"] = with_everything(
             stack, folder, shops
         )
