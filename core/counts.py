@@ -63,7 +63,8 @@ class Counts:
         small: list[Counts] = []
         dense = None
         for part in parts:
-            if len(part) < _MANY_KEYS or part.keys[-1] >= _MOST_DENSE_VALUES // measures:
+            # A window mostly slides by one pane, which needs no dense array.
+            if not small or len(part) < _MANY_KEYS or part.keys[-1] >= _MOST_DENSE_VALUES // measures:
                 small.append(part)
                 if sum(map(len, small[1:])) > _MANY_KEYS * 4:
                     small = [cls.total(small, measures)]
